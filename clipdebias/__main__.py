@@ -1,0 +1,3 @@
+from clipdebias.cli import main
+
+main()

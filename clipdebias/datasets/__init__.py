@@ -1,0 +1,1 @@
+"""Tables, official dataset layouts and planted biases."""

@@ -1,0 +1,1 @@
+"""From files and prompts to vectors. Nothing here imports torch until a model has to run."""

@@ -1,0 +1,111 @@
+"""The on-disk store of vectors, keyed on content. docs/encoder.md describes the format."""
+
+import hashlib
+import json
+import os
+import sqlite3
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+import xxhash
+
+FORMAT_VERSION = 1
+_KEYS_PER_QUERY = 500
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS models (name TEXT PRIMARY KEY, checkpoint TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS vectors (
+    space BLOB NOT NULL, content BLOB NOT NULL, vector BLOB NOT NULL, checksum BLOB NOT NULL,
+    PRIMARY KEY (space, content)
+);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+def digest(*parts: bytes) -> bytes:
+    """A 128-bit fingerprint of a sequence of byte strings."""
+    state = xxhash.xxh3_128()
+    for part in parts:
+        state.update(len(part).to_bytes(8, "little"))
+        state.update(part)
+    return state.digest()
+
+
+def digest_file(path: str) -> bytes:
+    """A 128-bit fingerprint of a file too large to read at once."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).digest()  # type: ignore[arg-type]
+
+
+def default_folder() -> Path:
+    return Path(os.environ.get("CLIPDEBIAS_CACHE") or platformdirs.user_cache_dir("clipdebias"))
+
+
+class Cache:
+    """Vectors by (space, content): the fingerprints of an encoder and of one image or prompt.
+
+    It uses SQLite's rollback journal, because WAL breaks on the network disks where home folders
+    often live. A cache that cannot be read or written costs a warning, never the run.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.file = Path(folder).expanduser().absolute() / "embeddings.sqlite"
+
+    def get(self, space: bytes, keys: Sequence[bytes]) -> Iterator[tuple[bytes, np.ndarray]]:
+        """The (key, vector) pairs that are stored, in any order."""
+        with self._tolerating_faults(), self._connect() as database:
+            for start in range(0, len(keys), _KEYS_PER_QUERY):
+                some = keys[start : start + _KEYS_PER_QUERY]
+                found = database.execute(
+                    "SELECT content, vector, checksum FROM vectors "
+                    f"WHERE space = ? AND content IN ({','.join('?' * len(some))})",
+                    [space, *some],
+                )
+                for key, vector, checksum in found.fetchall():
+                    if digest(space, key, vector) == checksum:
+                        yield key, np.frombuffer(vector, "<f4")
+
+    def put(self, space: bytes, entries: Iterable[tuple[bytes, np.ndarray]]) -> None:
+        blobs = ((key, vector.astype("<f4").tobytes()) for key, vector in entries)
+        rows = ((space, key, blob, digest(space, key, blob)) for key, blob in blobs)
+        with self._tolerating_faults(), self._connect() as database:
+            database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?)", rows)
+
+    def recall(self, name: str) -> dict[str, Any] | None:
+        """What `remember` stored for a model name."""
+        with self._tolerating_faults(), self._connect() as database:
+            for (text,) in database.execute("SELECT checkpoint FROM models WHERE name = ?", [name]):
+                return json.loads(text)
+        return None
+
+    def remember(self, name: str, checkpoint: dict[str, Any]) -> None:
+        with self._tolerating_faults(), self._connect() as database:
+            database.execute(
+                "INSERT OR REPLACE INTO models VALUES (?, ?)", [name, json.dumps(checkpoint)]
+            )
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        # One connection per operation, so that threads and forked processes share nothing.
+        self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with closing(sqlite3.connect(self.file, timeout=60)) as database:
+            (stored_version,) = database.execute("PRAGMA user_version").fetchone()
+            if stored_version > FORMAT_VERSION:
+                raise sqlite3.DatabaseError(f"format {stored_version} needs a newer clipdebias")
+            if stored_version == 0:
+                database.executescript(_SCHEMA)
+            with database:
+                yield database
+
+    @contextmanager
+    def _tolerating_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            warnings.warn(f"going on without the cache at {self.file}: {error}", stacklevel=1)

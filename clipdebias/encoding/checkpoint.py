@@ -1,0 +1,138 @@
+"""Which weights, architecture and preprocessing a model name stands for."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from clipdebias.encoding.cache import Cache, digest_file
+from clipdebias.encoding.geometry import Preprocessing
+
+Activation = Literal["gelu", "quick_gelu"]
+HUB, FOLDER = "hf-hub:", "local-dir:"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """All that decides a model's output, in a form that needs neither torch nor open_clip."""
+
+    model: str
+    weights: str  # a local file
+    config: dict[str, Any]  # open_clip's model configuration, with `quick_gelu` settled
+    preprocess: dict[str, Any]  # overrides of open_clip's default preprocessing
+    published: bool  # one of open_clip's own tags, so the weights are known to fit `config`
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        size = self.config["vision_cfg"].get("image_size", 224)
+        height, width = (size, size) if isinstance(size, int) else size
+        return Preprocessing(width, height, **self.preprocess)
+
+    def identity(self) -> dict[str, Any]:
+        """What a cached vector is keyed on: the weights' content, never their name or date."""
+        return {
+            "weights": digest_file(self.weights).hex(),
+            "config": self.config,
+            "preprocessing": asdict(self.preprocessing),
+        }
+
+
+def find_checkpoint(
+    model: str, pretrained: str, activation: Activation | None, cache: Cache | None
+) -> Checkpoint:
+    """Resolve a model name, downloading its weights if they are not on this machine.
+
+    What a published name resolved to is remembered, since asking open_clip again costs seconds
+    of imports and a request to the hub.
+    """
+    if activation not in (None, "gelu", "quick_gelu"):
+        raise ValueError(f"activation must be 'gelu' or 'quick_gelu', not {activation!r}")
+    if cache is None or model.startswith(FOLDER) or os.path.isfile(pretrained):
+        return _resolve(model, pretrained, activation)
+    name = json.dumps([model, pretrained, activation, version("open_clip_torch")])
+    known = cache.recall(name)
+    if known and os.path.isfile(known["weights"]):
+        return Checkpoint(**known)
+    checkpoint = _resolve(model, pretrained, activation)
+    cache.remember(name, asdict(checkpoint))
+    return checkpoint
+
+
+def _resolve(model: str, pretrained: str, activation: Activation | None) -> Checkpoint:
+    if model.startswith((HUB, FOLDER)):
+        if pretrained not in ("", "openai"):
+            raise ValueError(f"{model} brings its own weights: leave out pretrained={pretrained!r}")
+        checkpoint = _from_repository(model)
+    else:
+        checkpoint = _from_architecture(model.replace("/", "-"), pretrained, activation)
+    if "vision_cfg" not in checkpoint.config:
+        raise ValueError(f"{model} has no image tower")
+    stated = "quick_gelu" if checkpoint.config.setdefault("quick_gelu", False) else "gelu"
+    if activation not in (None, stated):
+        raise ValueError(f"{model} with these weights uses {stated}, not activation={activation!r}")
+    return checkpoint
+
+
+def _from_architecture(model: str, pretrained: str, activation: Activation | None) -> Checkpoint:
+    import open_clip
+
+    config = open_clip.get_model_config(model)
+    if config is None:
+        raise ValueError(f"unknown model {model!r}; open_clip.list_models() has the names")
+    tags = open_clip.list_pretrained_tags_by_model(model)
+    if release := open_clip.get_pretrained_cfg(model, pretrained):
+        try:
+            weights = open_clip.download_pretrained(release)
+        except OSError as error:
+            raise OSError(
+                f"the {pretrained!r} weights of {model} are not on this machine "
+                "and could not be downloaded"
+            ) from error
+        config["quick_gelu"] = config.get("quick_gelu") or release.get("quick_gelu", False)
+        return Checkpoint(model, weights, config, _preprocess_of(release), published=True)
+    if not os.path.isfile(pretrained):
+        raise ValueError(
+            f"pretrained={pretrained!r} is neither a weights file nor a tag of {model} "
+            f"({', '.join(tags) or 'it has none'})"
+        )
+
+    # A bare file says nothing of its activation or preprocessing: go by the architecture's
+    # published weights, and ask where they leave the activation open.
+    releases = [open_clip.get_pretrained_cfg(model, tag) for tag in tags]
+    if not config.get("quick_gelu"):
+        if activation is None and any(release.get("quick_gelu") for release in releases):
+            raise ValueError(
+                f"{pretrained} does not say which activation it was trained with, and {model} "
+                "comes with both: set activation to 'quick_gelu' (OpenAI's weights and those "
+                "tuned from them) or 'gelu'"
+            )
+        config["quick_gelu"] = activation == "quick_gelu"
+    usual = [_preprocess_of(release) for release in releases]
+    preprocess = usual[0] if usual and all(other == usual[0] for other in usual) else {}
+    return Checkpoint(model, os.path.abspath(pretrained), config, preprocess, published=False)
+
+
+def _from_repository(model: str) -> Checkpoint:
+    import open_clip
+    from open_clip.factory import _find_checkpoint_in_dir
+    from open_clip.pretrained import download_pretrained_from_hf
+
+    place = model.split(":", 1)[1]
+    if model.startswith(HUB):
+        settings = Path(download_pretrained_from_hf(place, filename="open_clip_config.json"))
+        weights = download_pretrained_from_hf(place)
+    else:
+        folder = Path(place).absolute()
+        model, settings = f"{FOLDER}{folder}", folder / "open_clip_config.json"
+        if not (weights := _find_checkpoint_in_dir(folder)):
+            raise FileNotFoundError(f"{folder} holds no weights file")
+    preprocess = _preprocess_of(json.loads(settings.read_bytes()).get("preprocess_cfg", {}))
+    config = open_clip.get_model_config(model)
+    return Checkpoint(model, weights, config, preprocess, published=False)
+
+
+def _preprocess_of(settings: dict[str, Any]) -> dict[str, Any]:
+    names = ("mean", "std", "interpolation", "resize_mode", "fill_color")
+    return {name: settings[name] for name in names if settings.get(name) is not None}

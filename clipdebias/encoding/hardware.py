@@ -1,0 +1,30 @@
+"""Choosing devices, and the arithmetic that is both fast and accurate enough on each."""
+
+from collections.abc import Sequence
+
+import torch
+
+
+def choose_devices(request: str | Sequence[str]) -> list[torch.device]:
+    """The devices that `Encoder(device=...)` asks for."""
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if request == "all" and gpus:
+        return [torch.device("cuda", index) for index in range(gpus)]
+    if request in ("auto", "all"):
+        request = "cuda" if gpus else "mps" if torch.backends.mps.is_available() else "cpu"
+    devices = [torch.device(name) for name in ([request] if isinstance(request, str) else request)]
+    for device in devices:
+        if (device.type == "cuda" and (device.index or 0) >= gpus) or (
+            device.type == "mps" and not torch.backends.mps.is_available()
+        ):
+            raise ValueError(f"device {str(device)!r} is not available on this machine")
+    return devices
+
+
+def has_bfloat16() -> bool:
+    """Whether the CPU multiplies bfloat16 natively. Emulated, it is nine times slower."""
+    return torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available()
+
+
+def has_int8() -> bool:
+    return torch.cpu._is_avx2_supported() and torch.backends.mkldnn.is_available()

@@ -1,0 +1,126 @@
+"""What a user may pass as images, and the reading of each one."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from clipdebias.encoding.cache import digest
+from clipdebias.encoding.decoding import as_seen, model_view, open_image
+from clipdebias.encoding.geometry import Preprocessing
+from clipdebias.encoding.regions import Region
+
+Source = str | os.PathLike[str] | Image.Image
+Images = Source | Iterable[Source]
+
+# Our own list: Pillow's includes PDF and video.
+SUFFIXES = tuple(
+    ".apng .avif .bmp .gif .heic .heif .jfif .jp2 .jpe .jpeg .jpg .mpo .pbm .pgm .png .pnm .ppm "
+    ".tga .tif .tiff .webp".split()
+)
+_LOADING = threading.Lock()  # one lazily opened PIL image may stand in several rows
+
+
+class BadImageError(OSError, ValueError):
+    """An image that cannot be read. The message names it and says why."""
+
+    reason = ""
+
+
+def list_images(folder: str | os.PathLike[str]) -> list[str]:
+    """The image files under a folder, at any depth, sorted. Hidden files are left out."""
+    found = list(_walk(os.fspath(folder), frozenset()))
+    if not found:
+        raise ValueError(f"{folder} holds no image files")
+    return found
+
+
+def _walk(folder: str, above: frozenset[str]) -> Iterator[str]:
+    real = os.path.realpath(folder)
+    if real in above:  # a link back to a parent
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry.path, above | {real})
+        elif entry.name.lower().endswith(SUFFIXES):
+            yield entry.path
+
+
+def list_sources(images: Images) -> list[Source]:
+    """One path or PIL image for each row of the result."""
+    if isinstance(images, str | os.PathLike):
+        return list(list_images(images)) if os.path.isdir(images) else [images]
+    if isinstance(images, Image.Image):
+        return [images]
+    if isinstance(images, set | frozenset):
+        raise TypeError("images must be in order, so that rows match labels; a set is not")
+    sources = list(images)
+    for row, source in enumerate(sources):
+        if not isinstance(source, str | os.PathLike | Image.Image):
+            raise TypeError(f"images[{row}] is a {type(source).__name__}, not a path or PIL image")
+    return sources
+
+
+@dataclass(slots=True, eq=False)
+class Picture:
+    """One row of a call. Each method raises `BadImageError` if the row cannot be read."""
+
+    row: int
+    source: Source
+    region: Region | None = None
+    key: bytes | None = None  # the fingerprint under which the vector will be cached
+
+    def fingerprint(self) -> bytes:
+        with self._blamed():
+            return self._fingerprint(self._content())
+
+    def content(self) -> bytes | Image.Image:
+        """The file's bytes, checked to be those that were fingerprinted."""
+        with self._blamed():
+            content = self._content()
+            if self.key is not None and self._fingerprint(content) != self.key:
+                raise ValueError("it changed while it was being encoded")
+            return content
+
+    def pixels(self, preprocessing: Preprocessing, oversampling: float | None) -> np.ndarray:
+        """What the model sees, as (height, width, 3) bytes."""
+        content = self.content()
+        with self._blamed():
+            if self.region is not None:
+                content = self.region.apply(as_seen(open_image(content)))
+            return np.asarray(model_view(content, preprocessing, oversampling))
+
+    def error(self, reason: str) -> BadImageError:
+        is_image = isinstance(self.source, Image.Image)
+        name = getattr(self.source, "filename", "") if is_image else self.source
+        error = BadImageError(f"cannot read {name or 'an image'} (row {self.row}): {reason}")
+        error.reason = reason
+        return error
+
+    def _content(self) -> bytes | Image.Image:
+        if isinstance(self.source, Image.Image):
+            with _LOADING:
+                return as_seen(self.source)
+        return Path(self.source).read_bytes()
+
+    def _fingerprint(self, content: bytes | Image.Image) -> bytes:
+        region = self.region.fingerprint() if self.region else b""
+        if isinstance(content, Image.Image):
+            return digest(repr(content.size).encode(), content.tobytes(), region)
+        return digest(content, region)
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            raise
+        except Exception as error:  # Pillow's decoders raise a dozen unrelated types
+            raise self.error(str(getattr(error, "strerror", None) or error)) from error

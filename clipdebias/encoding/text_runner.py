@@ -1,0 +1,32 @@
+"""Prompts to vectors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import open_clip
+import torch
+import torch.nn.functional as F
+
+from clipdebias.encoding.towers.loading import Model
+
+
+class TextRunner:
+    def __init__(self, model: Model) -> None:
+        self.device = model.device
+        self.tokenizer = open_clip.get_tokenizer(model.checkpoint.model)
+        self.context_length: int = self.tokenizer.context_length
+        self.tower = model.text_tower()
+
+    def run(self, prompts: Sequence[str]) -> np.ndarray:
+        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
+            vectors = self.tower(self.tokenizer(list(prompts)).to(self.device))
+            return F.normalize(vectors.float(), dim=1).cpu().numpy()
+
+    def cuts(self, prompt: str) -> bool:
+        """Whether a prompt is too long for the model."""
+        if prompt.isascii() and len(prompt) < self.context_length // 2:
+            return False
+        # Tokenizers only agree on truncating. If one more word changes nothing even when there
+        # is room for one more token, the prompt overflows.
+        tokens = self.tokenizer([prompt, f"{prompt} a"], context_length=self.context_length + 1)
+        return torch.equal(tokens[0], tokens[1])

@@ -1,0 +1,1 @@
+"""Forward passes over the weights that open_clip publishes."""

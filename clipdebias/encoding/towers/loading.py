@@ -1,0 +1,87 @@
+"""Building the tower for a checkpoint: a tuned one where it applies, or open_clip's own."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from clipdebias.encoding.checkpoint import FOLDER, HUB, Checkpoint
+from clipdebias.encoding.towers.layers import Weights, under
+from clipdebias.encoding.towers.resnet import ResNet, is_plain_resnet
+from clipdebias.encoding.towers.text import CausalText, is_plain_text
+from clipdebias.encoding.towers.vit import ViT, is_plain_vit
+
+Tower = Callable[[Tensor], Tensor]
+_PLAIN_CLIP = {"embed_dim", "vision_cfg", "text_cfg", "quick_gelu"}
+
+
+class Model:
+    """A checkpoint's weights on one device."""
+
+    def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
+        self.checkpoint, self.device = checkpoint, device
+        config = checkpoint.config
+        plain = config.keys() <= _PLAIN_CLIP and is_plain_text(config)
+        self.is_vit = plain and is_plain_vit(config["vision_cfg"])
+        self.is_resnet = plain and is_plain_resnet(config["vision_cfg"])
+
+    def image_tower(self, dtype: torch.dtype) -> Tower:
+        """A function of (n, height, width, 3) normalised pixels."""
+        if self.is_vit or self.is_resnet:
+            weights = {name: w.to(self.device) for name, w in under(self._weights, "visual.").items()}
+            return (ViT if self.is_vit else ResNet)(weights, self.checkpoint.config, dtype)
+        module = self._module.to(self.device)
+
+        def through_open_clip(pixels: Tensor) -> Tensor:
+            with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
+                return module.encode_image(pixels.permute(0, 3, 1, 2))
+
+        return through_open_clip
+
+    def text_tower(self) -> Tower:
+        """A function of (n, context) token ids."""
+        if self.is_vit or self.is_resnet:
+            weights = {
+                name: w.to(self.device)
+                for name, w in self._weights.items()
+                if not name.startswith("visual.")
+            }
+            return CausalText(weights, self.checkpoint.config)
+        module = self._module.to(self.device)
+        return lambda tokens: torch.cat([module.encode_text(part) for part in tokens.split(64)])
+
+    @cached_property
+    def _weights(self) -> Weights:
+        # A published file is mapped as it is, which saves importing open_clip and initialising
+        # a model. Any other goes through open_clip, which converts it and checks that it fits.
+        if self.checkpoint.published and self.checkpoint.weights.endswith(".safetensors"):
+            weights = load_file(self.checkpoint.weights)
+            if {"visual.conv1.weight", "text_projection"} <= weights.keys():
+                return weights
+        return self._module.state_dict()
+
+    @cached_property
+    def _module(self) -> Any:
+        import open_clip
+
+        checkpoint = self.checkpoint
+        # Initialising the model draws random numbers, which must not disturb the user's seed.
+        with torch.random.fork_rng(devices=[]):
+            try:
+                module = open_clip.create_model_from_pretrained(
+                    checkpoint.model,
+                    None if checkpoint.model.startswith((HUB, FOLDER)) else checkpoint.weights,
+                    force_quick_gelu=checkpoint.config["quick_gelu"],
+                    return_transform=False,
+                )
+            except ImportError:
+                raise
+            except Exception as error:  # torch, safetensors and open_clip each have their own
+                reason = str(error).strip().partition("\n")[0]
+                raise ValueError(
+                    f"{checkpoint.weights} cannot be loaded as {checkpoint.model}: {reason}"
+                ) from error
+        return module.eval().requires_grad_(False)

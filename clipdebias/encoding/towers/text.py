@@ -1,0 +1,48 @@
+"""The causal text transformer, run on prompts without their padding."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from clipdebias.encoding.towers.layers import Norm, Weights, under
+from clipdebias.encoding.towers.transformer import Transformer
+
+_TOKENS_PER_BATCH = 1024
+
+
+def is_plain_text(config: dict[str, Any]) -> bool:
+    """Whether a model's text tower is causal and pools at the end-of-text token."""
+    known = {"context_length", "vocab_size", "width", "heads", "layers", "mlp_ratio"}
+    return "text_cfg" in config and config["text_cfg"].keys() <= known
+
+
+class CausalText:
+    """Always float32: prompts are few, and their vectors steer everything else."""
+
+    def __init__(self, weights: Weights, config: dict[str, Any]) -> None:
+        dtype = torch.float32
+        self.vocabulary = weights["token_embedding.weight"]
+        self.positions = weights["positional_embedding"].float()
+        heads = config["text_cfg"].get("heads", 8)
+        self.transformer = Transformer(
+            under(weights, "transformer."), heads, config["quick_gelu"], dtype, dtype
+        )
+        self.norm = Norm(weights, "ln_final", dtype)
+        self.projection = weights["text_projection"].float()
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        """Embed (n, context) token ids."""
+        # Nothing after the end-of-text token, which has the highest id, can affect it.
+        lengths = tokens.argmax(dim=1) + 1
+        pooled = self.positions.new_empty(len(tokens), self.positions.shape[1])
+        for length in lengths.unique().tolist():
+            alike = (lengths == length).nonzero()[:, 0]
+            for rows in alike.split(self._batch_size(length)):
+                x = self.vocabulary[tokens[rows, :length]] + self.positions[:length]
+                pooled[rows] = self.transformer(x, position=-1, causal=True)
+        return self.norm(pooled) @ self.projection
+
+    def _batch_size(self, length: int) -> int:
+        # A CPU wants its activations to stay in cache; a GPU wants few launches.
+        return max(1, _TOKENS_PER_BATCH * (1 if self.positions.is_cpu else 16) // length)

@@ -1,0 +1,44 @@
+"""The vision transformer."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from clipdebias.encoding.towers.layers import Norm, Weights, under
+from clipdebias.encoding.towers.transformer import Transformer
+
+
+def is_plain_vit(vision: dict[str, Any]) -> bool:
+    """Whether a configuration asks for nothing that `ViT` leaves out."""
+    known = {"image_size", "layers", "width", "head_width", "mlp_ratio", "patch_size"}
+    return vision.keys() <= known and isinstance(vision.get("layers", 12), int)
+
+
+class ViT:
+    def __init__(self, weights: Weights, config: dict[str, Any], dtype: torch.dtype) -> None:
+        # bfloat16 has too few digits to accumulate a residual stream; float16 has enough.
+        stream = torch.float32 if dtype == torch.bfloat16 else dtype
+        kernel = weights["conv1.weight"]
+        self.patch_size = kernel.shape[2:]
+        self.patch_weight = kernel.permute(0, 2, 3, 1).flatten(1).to(dtype)
+        self.positions = weights["positional_embedding"].to(stream, copy=True)
+        self.positions[0] += weights["class_embedding"]
+        self.norm_pre = Norm(weights, "ln_pre", stream)
+        heads = len(kernel) // config["vision_cfg"].get("head_width", 64)
+        self.transformer = Transformer(
+            under(weights, "transformer."), heads, config["quick_gelu"], dtype, stream
+        )
+        self.norm_post = Norm(weights, "ln_post", torch.float32)
+        self.projection = weights["proj"].float()
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        """Embed (n, height, width, 3) normalised pixels."""
+        high, wide = self.patch_size
+        patches = pixels.unfold(1, high, high).unfold(2, wide, wide).permute(0, 1, 2, 4, 5, 3)
+        patches = patches.to(self.patch_weight.dtype).flatten(3).flatten(1, 2)
+        x = self.positions.repeat(len(pixels), 1, 1)
+        x[:, 1:] += F.linear(patches, self.patch_weight)
+        pooled = self.transformer(self.norm_pre(x), position=0)
+        return self.norm_post(pooled.float()) @ self.projection

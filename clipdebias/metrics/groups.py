@@ -1,0 +1,210 @@
+"""Accuracy by group, where a group is a (class, attribute) pair."""
+
+import html
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from clipdebias.labels import encode_labels
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Group = tuple[Hashable, Hashable]
+MOST_GROUPS = 1_000_000
+_Z_95 = 1.959963984540054
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupReport:
+    """What `group_report` returns. Accuracies are fractions, and NaN for an empty group."""
+
+    groups: list[Group]
+    counts: np.ndarray
+    correct: np.ndarray
+    weights: np.ndarray | None = None
+
+    @property
+    def accuracies(self) -> np.ndarray:
+        return self.correct / np.where(self.counts > 0, self.counts, np.nan)
+
+    @property
+    def worst(self) -> float:
+        """The lowest accuracy among the groups that have rows."""
+        return float(np.nanmin(self.accuracies))
+
+    @property
+    def worst_group(self) -> Group:
+        return self.groups[np.nanargmin(self.accuracies)]
+
+    @property
+    def empty_groups(self) -> list[Group]:
+        return [self.groups[index] for index in np.flatnonzero(self.counts == 0)]
+
+    @property
+    def average(self) -> float:
+        """The weighted average if weights were given, and otherwise the plain one."""
+        return self.plain_average if self.weights is None else self.weighted_average
+
+    @property
+    def plain_average(self) -> float:
+        """The share of all rows that are right."""
+        return float(self.correct.sum() / self.counts.sum())
+
+    @property
+    def group_mean(self) -> float:
+        """The mean accuracy of the groups that have rows."""
+        return float(np.nanmean(self.accuracies))
+
+    @property
+    def weighted_average(self) -> float:
+        """Groups weighted as given. NaN without weights, or if an empty group has weight."""
+        if self.weights is None:
+            return float("nan")
+        used = self.weights > 0
+        return float(np.average(self.accuracies[used], weights=self.weights[used]))
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each group. `low` and `high` bound the 95% Wilson interval."""
+        count = np.where(self.counts > 0, self.counts, np.nan)
+        centre = self.correct + _Z_95**2 / 2
+        reach = _Z_95 * np.sqrt(self.correct * (1 - self.accuracies) + _Z_95**2 / 4)
+        return pd.DataFrame(self.groups, columns=["class", "attribute"]).assign(
+            count=self.counts,
+            accuracy=self.accuracies,
+            low=np.clip((centre - reach) / (count + _Z_95**2), 0, self.accuracies),
+            high=np.clip((centre + reach) / (count + _Z_95**2), self.accuracies, 1),
+        )
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Bars with their intervals, the worst group's in red."""
+        if ax is None:
+            from matplotlib import pyplot
+
+            height = min(1.3 + 0.4 * len(self.groups), 40)
+            _, ax = pyplot.subplots(figsize=(7, height), layout="constrained")
+        frame = self.to_frame()
+        accuracy, low, high = (100 * frame[column] for column in ("accuracy", "low", "high"))
+        worst = self.worst_group
+        colours = ["#c8452f" if group == worst else "#6f9bc4" for group in self.groups]
+        ax.barh(frame.index, accuracy, xerr=[accuracy - low, high - accuracy], color=colours)
+        for row in frame.index[self.counts == 0]:
+            ax.text(1, row, "no rows", va="center", style="italic")
+        names = [f"{_name(g)} (n={n:,})" for g, n in zip(self.groups, self.counts, strict=True)]
+        ax.set_yticks(frame.index, names, parse_math=False)
+        ax.set(xlim=(0, 100), ylim=(len(frame) - 0.5, -0.5), xlabel="accuracy, % (95% interval)")
+        ax.set_title(f"Worst group: {self.worst:.1%}", loc="left")
+        ax.spines[["top", "right"]].set_visible(False)
+        return ax
+
+    def __repr__(self) -> str:
+        return "\n".join([self._display_table().to_string(index=False), *self._summary()])
+
+    def _repr_html_(self) -> str:
+        summary = "<br>".join(html.escape(line) for line in self._summary())
+        return f"{self._display_table().to_html(index=False, border=0)}<p>{summary}</p>"
+
+    def _display_table(self) -> pd.DataFrame:
+        frame = self.to_frame()
+        table = frame[["class", "attribute", "count"]].astype(str)
+        table["accuracy"] = [f"{value:.1%}" for value in frame["accuracy"]]
+        table["95% interval"] = [f"{row.low:.1%} to {row.high:.1%}" for row in frame.itertuples()]
+        table.loc[self.counts == 0, ["accuracy", "95% interval"]] = "no rows", ""
+        return table
+
+    def _summary(self) -> list[str]:
+        averages = f"Average: plain {self.plain_average:.1%}, group mean {self.group_mean:.1%}"
+        if self.weights is not None:
+            weighted = self.weighted_average
+            averages += f", weighted {'unknown' if np.isnan(weighted) else f'{weighted:.1%}'}"
+        lines = [f"Worst group: {_name(self.worst_group)}, {self.worst:.1%}", averages]
+        return [*lines, _gaps(self.empty_groups)] if self.empty_groups else lines
+
+
+def group_report(
+    y: Any, pred: Any, *, attribute: Any = None, weights: Mapping[Group, float] | None = None
+) -> GroupReport:
+    """Score predictions in every combination of class and attribute.
+
+    Parameters
+    ----------
+    y, pred
+        True and predicted classes, as numbers or strings.
+    attribute
+        One label for each row, or (n, m) for m attributes. Without it, each class is a group.
+    weights
+        Each (class, attribute) pair's share in the weighted average, such as `group_shares` of
+        the training set. Counts work too.
+    """
+    classes, class_codes = encode_labels(y, "y")
+    predicted, predicted_codes = encode_labels(pred, "pred", len(class_codes))
+    if not classes:
+        raise ValueError("y is empty")
+    if type(classes[0]) is tuple or type(predicted[0]) is tuple:
+        raise ValueError("y and pred must hold one class for each row, not scores or one-hot rows")
+    if isinstance(classes[0], str) != isinstance(predicted[0], str):
+        raise ValueError(
+            f"y has labels such as {classes[0]!r} but pred such as {predicted[0]!r}, "
+            "so none could match; map class indices to names first"
+        )
+    position = {label: code for code, label in enumerate(classes)}
+    is_right = np.array([position.get(p, -1) for p in predicted])[predicted_codes] == class_codes
+
+    groups, codes = _cross(classes, class_codes, attribute)
+    present = set(groups)
+    groups += [group for group in weights or {} if group not in present]
+    counts = np.bincount(codes, minlength=len(groups))
+    correct = np.bincount(codes[is_right], minlength=len(groups))
+    shares = None if weights is None else _shares(weights, groups, counts)
+    report = GroupReport(groups, counts, correct, shares)
+    if report.empty_groups:
+        warnings.warn(_gaps(report.empty_groups), stacklevel=2)
+    return report
+
+
+def group_shares(y: Any, *, attribute: Any = None) -> dict[Group, float]:
+    """Each group's share of the rows, as `group_report` takes for `weights`."""
+    groups, codes = _cross(*encode_labels(y, "y"), attribute)
+    shares = np.bincount(codes, minlength=len(groups)) / len(codes)
+    return dict(zip(groups, shares.tolist(), strict=True))
+
+
+def _cross(
+    classes: list[Hashable], class_codes: np.ndarray, attribute: Any
+) -> tuple[list[Group], np.ndarray]:
+    """Every (class, attribute) pair, and each row's index among them."""
+    if attribute is None:
+        return [(label, "all") for label in classes], class_codes
+    values, codes = encode_labels(attribute, "attribute", len(class_codes))
+    if len(classes) * len(values) > MOST_GROUPS:
+        raise ValueError(
+            f"{len(classes):,} classes by {len(values):,} attribute values is more than the limit "
+            f"of {MOST_GROUPS:,} groups; put a continuous attribute into bins"
+        )
+    return list(product(classes, values)), class_codes * len(values) + codes
+
+
+def _shares(weights: Mapping[Group, float], groups: list[Group], counts: np.ndarray) -> np.ndarray:
+    for group, count in zip(groups, counts, strict=True):
+        if not isinstance(group, tuple) or len(group) != 2:
+            raise ValueError(f"weights must be keyed on (class, attribute), not {group!r}")
+        if count and group not in weights:
+            raise ValueError(f"weights has no share for the group {group!r}; 0 leaves it out")
+    shares = np.array([weights.get(group, 0) for group in groups], float)
+    if not (np.isfinite(shares).all() and (shares >= 0).all() and shares.any()):
+        raise ValueError("weights must be finite, not negative and not all zero")
+    return shares / shares.sum()
+
+
+def _name(group: Group) -> str:
+    return f"{group[0]} / {group[1]}"
+
+
+def _gaps(empty: list[Group]) -> str:
+    names = ", ".join(map(_name, empty[:5])) + (", ..." if len(empty) > 5 else "")
+    return f"{len(empty)} group(s) have no rows, so the true worst group may be lower: {names}"

@@ -1,0 +1,95 @@
+"""Logistic regression on frozen embeddings."""
+
+from numbers import Real
+from typing import Any, Literal, Self
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils import check_random_state
+
+from clipdebias.labels import balancing_weights, group_codes, stratified_folds
+from clipdebias.probes.base import LinearHead, class_scores
+
+# Candidates for C on rows whose total variance is 1.
+_STRENGTHS = np.logspace(-2, 4, 13)
+
+
+class LinearProbe(LinearHead):
+    """A logistic head: plain (ERM), or with its classes or groups weighted equally.
+
+    Parameters
+    ----------
+    C
+        Inverse L2 strength, as in scikit-learn. If None, it is chosen by the cross-validated
+        log loss on the training rows, weighted as the fit is, and kept in `C_`.
+    balance
+        `"classes"` weights each row by n / n_class, and `"groups"` by n / n_group, which needs
+        `attribute` in `fit`. Weights are scaled to mean 1.
+    cv
+        The number of folds for choosing C.
+    tol, max_iter
+        When L-BFGS stops, as in scikit-learn.
+    random_state
+        Seeds the folds.
+    """
+
+    def __init__(
+        self,
+        C: float | None = None,
+        *,
+        balance: Literal["classes", "groups"] | None = None,
+        cv: int = 5,
+        tol: float = 1e-4,
+        max_iter: int = 2000,
+        random_state: Any = 0,
+    ) -> None:
+        self.C = C
+        self.balance = balance
+        self.cv = cv
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, *, attribute: Any = None) -> Self:
+        """`attribute` is used only with `balance="groups"`."""
+        if self.balance not in (None, "classes", "groups"):
+            raise ValueError(f"balance must be None, 'classes' or 'groups', not {self.balance!r}")
+        if self.balance == "groups" and attribute is None:
+            raise ValueError("balance='groups' needs the attribute: fit(X, y, attribute=...)")
+        if self.C is not None and not (isinstance(self.C, Real) and self.C > 0):
+            raise ValueError(f"C must be a positive number or None, not {self.C!r}")
+        if self.cv < 2:
+            raise ValueError(f"cv must be at least 2, not {self.cv}")
+        X, classes = self._training_rows(X, y)
+        groups = group_codes(classes, attribute) if self.balance == "groups" else classes
+        weights = balancing_weights(groups) if self.balance else np.ones(len(X))
+
+        self.C_ = self.C or self._choose_strength(X, classes, groups, weights)
+        head = self._solver().set_params(C=self.C_).fit(X, classes, weights)
+        self.coef_, self.intercept_, self.n_iter_ = head.coef_, head.intercept_, head.n_iter_
+        return self
+
+    def _solver(self) -> LogisticRegression:
+        return LogisticRegression(tol=self.tol, max_iter=self.max_iter, warm_start=True)
+
+    def _choose_strength(
+        self, rows: np.ndarray, classes: np.ndarray, groups: np.ndarray, weights: np.ndarray
+    ) -> float:
+        """Weaken the penalty step by step, until the held-out loss rises."""
+        folds = stratified_folds(groups, self.cv, check_random_state(self.random_state))
+        heads = {fold: self._solver() for fold in np.unique(folds[folds >= 0])}
+        best, lowest = 100.0, np.inf  # the start stands only if no class has two rows
+        variance = float(rows.var(axis=0).sum()) or 1.0
+        for strength in _STRENGTHS / variance if heads else ():
+            loss = 0.0
+            for fold, head in heads.items():
+                held = folds == fold
+                head.set_params(C=strength).fit(rows[~held], classes[~held], weights[~held])
+                log_p = log_softmax(class_scores(head.decision_function(rows[held])), axis=1)
+                loss -= weights[held] @ log_p[np.arange(len(log_p)), classes[held]]
+            if loss < lowest:
+                best, lowest = float(strength), loss
+            elif loss > 1.02 * lowest:
+                break
+        return best

@@ -1,0 +1,144 @@
+"""Orthogonal projection onto the complement of a few directions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clipdebias.arrays import (
+    is_tensor,
+    require_finite,
+    require_same_width,
+    row_blocks,
+    to_numpy,
+    unit,
+)
+
+# By bytes per value: the singular value, relative to the largest, below which a difference
+# between directions is only their rounding. Removing it would remove an arbitrary direction.
+_RANK_TOLERANCE = {2: 2e-3, 4: 1e-5}
+_FINEST_TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class PoolRows:
+    """Per-row directions, `pool[indices]`, which `project_out` gathers a block at a time."""
+
+    pool: np.ndarray  # (m, d)
+    indices: np.ndarray  # (n, k)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.indices.shape, self.pool.shape[1])
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        return self.pool[self.indices[rows]]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+
+def project_out(X: Any, B: Any, *, normalize: bool = False) -> Any:
+    """Remove from each row of X its component in the span of the directions B.
+
+    A head that is *fitted* on projected rows relearns the shortcut from what is left. Fit on raw
+    rows and project at test time instead, as `ProjectedProbe` does.
+
+    Parameters
+    ----------
+    X : (n, d) or (d,) array or tensor
+        Left unchanged. The result has its kind, shape, floating type and device.
+    B : (d,) or (k, d) for all rows, or (n, k, d) for each row its own
+        Directions of any length. Zero, repeated and dependent ones remove nothing more.
+        Gradients flow through X, not B.
+    normalize
+        Scale the result's rows to length 1. A row that lay wholly in the span stays zero.
+    """
+    given = X if is_tensor(X) else to_numpy(X, "X")
+    if given.ndim not in (1, 2):
+        raise ValueError(f"X must have shape (n, d) or (d,), not {tuple(given.shape)}")
+    rows = given[None] if given.ndim == 1 else given
+    directions = _checked_directions(B, tuple(rows.shape))
+    item_size = getattr(B, "itemsize", None) or directions[:0].itemsize
+    is_float = directions[:0].dtype.kind == "f"
+    tolerance = _RANK_TOLERANCE.get(item_size if is_float else 8, _FINEST_TOLERANCE)
+
+    shared = len(directions.shape) == 2
+    if shared:
+        require_finite(directions[:], "B")
+        basis = _orthonormal(directions[:], tolerance)
+    result, to_working = _output_like(rows)
+    for block in row_blocks(len(rows), rows.shape[1] * (1 if shared else directions.shape[1] + 1)):
+        x = to_working(rows[block])
+        require_finite(to_numpy(x, "X"), "X", block.start)
+        if shared:
+            axes = to_working(basis)
+            clean = x - (x @ axes.T) @ axes
+        else:
+            own = directions[block]
+            require_finite(own, "B", block.start)
+            axes = to_working(_orthonormal(own, tolerance))
+            clean = x - ((axes @ x[:, :, None]).mT @ axes)[:, 0]
+        result[block] = _renormalized(clean, x) if normalize else clean
+    return result[0] if given.ndim == 1 else result
+
+
+def _checked_directions(B: Any, shape: tuple[int, ...]) -> np.ndarray | PoolRows:
+    directions = B if isinstance(B, PoolRows) else to_numpy(B, "B")
+    if len(directions.shape) == 1:
+        directions = directions[None] if len(directions) else np.empty((0, shape[1]))
+    if len(directions.shape) not in (2, 3):
+        raise ValueError(f"B must have shape (d,), (k, d) or (n, k, d), not {directions.shape}")
+    require_same_width(X=shape, B=directions.shape)
+    if len(directions.shape) == 3 and len(directions) != shape[0]:
+        raise ValueError(f"B has directions for {len(directions)} rows, but X has {shape[0]} rows")
+    return directions
+
+
+def _output_like(rows: Any) -> tuple[Any, Any]:
+    """An empty result, and the conversion of any array to the kind that the sums are done in."""
+    if is_tensor(rows):
+        import torch
+
+        dtype = rows.dtype if rows.is_floating_point() else torch.get_default_dtype()
+        working = torch.promote_types(dtype, torch.float32)
+        result = rows.new_empty(rows.shape, dtype=dtype)
+        return result, lambda array: torch.as_tensor(array, dtype=working, device=rows.device)
+    kept = rows.dtype if rows.dtype.kind == "f" else np.dtype(float)
+    wide = np.promote_types(kept, np.float32)
+    return np.empty(rows.shape, kept), lambda array: np.asarray(array, wide)
+
+
+def _orthonormal(directions: np.ndarray, tolerance: float) -> np.ndarray:
+    """Orthonormal rows with the span of (..., k, d) directions, and zero rows beyond its rank."""
+    axes = unit(directions.astype(np.float64))
+    count, width = axes.shape[-2:]
+    if count == 0:
+        return axes
+    if count > width:
+        axes = np.linalg.qr(axes, mode="r")
+    # Whitening by the small Gram matrix is far faster than an SVD of each row's directions. It
+    # squares the condition number, so nearly dependent directions need a second pass.
+    for _ in range(2):
+        energies, rotation = np.linalg.eigh(axes @ axes.mT)
+        kept = energies > tolerance**2 * energies[..., -1:]
+        gains = kept / np.sqrt(np.where(kept, energies, 1))
+        axes = (rotation * gains[..., None, :]).mT @ axes
+        if gains.max() < 100:
+            break
+    if (kept.sum(axis=-1) == width).any():
+        raise ValueError(
+            f"the {count} directions in B span all {width} dimensions, so nothing would be left; "
+            "to give each row its own direction, pass shape (n, 1, d)"
+        )
+    return axes
+
+
+def _renormalized(clean: Any, original: Any) -> Any:
+    energy = (clean * clean).sum(-1)[:, None]
+    # What is left of a row inside the span is rounding, which must not be blown up to length 1.
+    is_left = energy > 1e-11 * (original * original).sum(-1)[:, None]
+    return clean * (is_left / (energy + ~is_left) ** 0.5)
