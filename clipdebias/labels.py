@@ -9,7 +9,9 @@ import pandas as pd
 from clipdebias.arrays import is_tensor
 
 
-def encode_labels(labels: Any, name: str, count: int | None = None) -> tuple[list[Hashable], np.ndarray]:
+def encode_labels(
+    labels: Any, name: str, count: int | None = None
+) -> tuple[list[Hashable], np.ndarray]:
     """The distinct labels, sorted, and each row's index among them.
 
     Labels of shape (n, m) are m attributes, and each row's label is their tuple.

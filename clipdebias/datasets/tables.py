@@ -51,7 +51,9 @@ def read_table(file: str | os.PathLike[str], columns: Sequence[str]) -> Table:
                 continue
             table.lines.append(reader.line_num)
             if any(cells[len(header) :]):
-                raise table.fault(-1, f"more cells than headers; quote any that holds {separator!r}")
+                raise table.fault(
+                    -1, f"more cells than headers; quote any that holds {separator!r}"
+                )
             for name, place in places.items():
                 if place >= len(cells) or not cells[place]:
                     raise table.fault(-1, f"the {name!r} cell is empty")

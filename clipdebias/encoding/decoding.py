@@ -11,7 +11,8 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from clipdebias.encoding.geometry import Preprocessing
 
 _HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
-_SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+# The EXIF orientations that swap width and height, and those by where the first stored pixel is.
+_SIDEWAYS, _STARTS_RIGHT, _STARTS_BELOW = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
 
 
 def open_image(content: bytes | Image.Image) -> Image.Image:
@@ -58,10 +59,17 @@ def model_view(
         image = as_seen(image)
         return preprocessing.fit(image, image.size)
     width, height = image.size
-    size = (height, width) if orientation(image) in _SIDEWAYS else (width, height)
     least = round(oversampling * max(preprocessing.width, preprocessing.height))
     image.draft(None, (least, least))
-    return preprocessing.fit(as_seen(image), size, shrink=round(width / image.width))
+    shrink, turn = round(width / image.width), orientation(image)
+    if turn in _SIDEWAYS:
+        width, height = height, width
+    image = as_seen(image)
+    # Shrinking rounds the size up, and turning the picture upright may move that spare edge.
+    left = image.width - width / shrink if turn in _STARTS_RIGHT else 0
+    top = image.height - height / shrink if turn in _STARTS_BELOW else 0
+    within = left, top, left + width / shrink, top + height / shrink
+    return preprocessing.fit(image, (width, height), within if shrink > 1 else None)
 
 
 def is_jpeg(image: Image.Image) -> bool:

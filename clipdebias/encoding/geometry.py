@@ -36,8 +36,10 @@ class Preprocessing:
         """The left and top of the centre crop in the resized picture."""
         return round((scaled_width - self.width) / 2), round((scaled_height - self.height) / 2)
 
-    def fit(self, image: Image.Image, size: tuple[int, int], shrink: int = 1) -> Image.Image:
-        """The model's view of an RGB picture of `size`, which was decoded at 1/`shrink` of it."""
+    def fit(
+        self, image: Image.Image, size: tuple[int, int], within: Box | None = None
+    ) -> Image.Image:
+        """The model's view of an RGB picture of `size`, which may be shrunken to lie `within`."""
         resample = Image.Resampling["BILINEAR" if self.interpolation == "bilinear" else "BICUBIC"]
         width, height = self.scaled_size(*size)
         if self.resize_mode == "longest":
@@ -47,15 +49,15 @@ class Preprocessing:
             return canvas
         left, top = self.crop_corner(width, height)
         crop = left, top, left + self.width, top + self.height
-        if shrink == 1 and width * height <= _MOST_CROPPED * self.width * self.height:
+        if within is None and width * height <= _MOST_CROPPED * self.width * self.height:
             return image.resize((width, height), resample).crop(crop)
         # Resizing only what survives the crop differs in rounding alone. It keeps a thin strip
         # from growing to gigabytes, and allows for the part-pixel at a shrunken JPEG's edge.
-        across, down = size[0] / shrink, size[1] / shrink
+        x0, y0, x1, y1 = within or (0, 0, *size)
         box = (
-            crop[0] * across / width,
-            crop[1] * down / height,
-            crop[2] * across / width,
-            crop[3] * down / height,
+            x0 + crop[0] * (x1 - x0) / width,
+            y0 + crop[1] * (y1 - y0) / height,
+            x0 + crop[2] * (x1 - x0) / width,
+            y0 + crop[3] * (y1 - y0) / height,
         )
         return image.resize((self.width, self.height), resample, box)

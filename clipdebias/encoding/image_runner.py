@@ -30,7 +30,9 @@ class DeviceTower:
     def __init__(self, model: Model, precision: str, memo: Memo) -> None:
         self.device = model.device
         preprocessing = model.checkpoint.preprocessing
-        mean, std = (torch.tensor(v, device=self.device) for v in (preprocessing.mean, preprocessing.std))
+        mean, std = (
+            torch.tensor(v, device=self.device) for v in (preprocessing.mean, preprocessing.std)
+        )
         self.gain, self.shift = 1 / (255 * std), -mean / std
 
         on_cpu = self.device.type == "cpu"
@@ -55,7 +57,9 @@ class DeviceTower:
         if not on_cpu:
             self.batch_size = 64
         else:
-            self.batch_size = max(1, _CPU_TOKENS // len(tower.positions)) if isinstance(tower, ViT) else 8
+            self.batch_size = (
+                max(1, _CPU_TOKENS // len(tower.positions)) if isinstance(tower, ViT) else 8
+            )
         self._most_rows: int | None = None
 
     def start(self, pixels: Tensor) -> Callable[[], np.ndarray]:
@@ -77,7 +81,9 @@ class DeviceTower:
         while True:
             rows = min(len(pixels), self._most_rows or len(pixels))
             try:
-                return torch.cat([self.tower(self._normalised(part)) for part in pixels.split(rows)])
+                return torch.cat(
+                    [self.tower(self._normalised(part)) for part in pixels.split(rows)]
+                )
             except torch.OutOfMemoryError:
                 if rows == 1:
                     raise

@@ -19,10 +19,10 @@ Source = str | os.PathLike[str] | Image.Image
 Images = Source | Iterable[Source]
 
 # Our own list: Pillow's includes PDF and video.
-SUFFIXES = tuple(
-    ".apng .avif .bmp .gif .heic .heif .jfif .jp2 .jpe .jpeg .jpg .mpo .pbm .pgm .png .pnm .ppm "
-    ".tga .tif .tiff .webp".split()
-)
+SUFFIXES = (
+    ".apng", ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg",
+    ".mpo", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp",
+)  # fmt: skip
 _LOADING = threading.Lock()  # one lazily opened PIL image may stand in several rows
 
 

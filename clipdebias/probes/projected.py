@@ -83,7 +83,10 @@ class ProjectedProbe(ClassifierMixin, BaseEstimator):
     def project(self, X: Any, *, attribute: Any = None, background: Any = None) -> np.ndarray:
         """The rows that the head is shown. `background` is (n, d) or (n, k, d)."""
         check_is_fitted(self)
-        for name, value, source in ("attribute", attribute, "matched"), ("background", background, "own"):
+        for name, value, source in (
+            ("attribute", attribute, "matched"),
+            ("background", background, "own"),
+        ):
             if (value is None) == (self.source == source):
                 raise ValueError(f"{name}= is needed with source={source!r}, and only with it")
         X, seed = as_matrix(X, "X"), self.random_state

@@ -68,7 +68,9 @@ class Experiment:
                 np.random.default_rng(seed).standard_normal((1000, self.X.shape[1]), np.float32)
                 for seed in range(self.draws)
             )
-            runs = (self._predict(seed, source="random", pool=n, k=k) for seed, n in enumerate(noises))
+            runs = (
+                self._predict(seed, source="random", pool=n, k=k) for seed, n in enumerate(noises)
+            )
             yield self._score("control: random directions", k, runs)
 
     def _texts(self) -> Iterator[Result]:
@@ -121,7 +123,9 @@ class Experiment:
         seeds = range(self.draws)
         heads = (self._fit(DFR(random_state=s), "validation", with_groups=True) for s in seeds)
         labels = "groups (validation)"
-        yield self._score("DFR", None, (h.predict(self.X) for h in heads), fit=labels, select=labels)
+        yield self._score(
+            "DFR", None, (h.predict(self.X) for h in heads), fit=labels, select=labels
+        )
 
     def _class_prompts(self) -> np.ndarray:
         return self.embeddings.texts([f"a photo of {name} background" for name in BACKGROUNDS])
@@ -132,12 +136,21 @@ class Experiment:
         return head.fit(self.embeddings.images[rows], self.data.label[rows], attribute=attribute)
 
     def _drawn(
-        self, part: np.ndarray, k: int, source: str = "random", offered: Any = None, truth: Any = None
+        self,
+        part: np.ndarray,
+        k: int,
+        source: str = "random",
+        offered: Any = None,
+        truth: Any = None,
     ) -> Iterator[np.ndarray]:
         """Predictions for each draw from a part of the pool; none if that part cannot supply k."""
         needs = [part.sum()] if truth is None else [(offered == name).sum() for name in set(truth)]
         if self.embeddings.pool is not None and min(needs) >= k:
-            settings = {"source": source, "pool": self.embeddings.pool[part], "pool_labels": offered}
+            settings = {
+                "source": source,
+                "pool": self.embeddings.pool[part],
+                "pool_labels": offered,
+            }
             for seed in range(1 if source == "nearest" else self.draws):
                 yield self._predict(seed, truth, k=k, **settings)
 

@@ -31,7 +31,9 @@ class Model:
     def image_tower(self, dtype: torch.dtype) -> Tower:
         """A function of (n, height, width, 3) normalised pixels."""
         if self.is_vit or self.is_resnet:
-            weights = {name: w.to(self.device) for name, w in under(self._weights, "visual.").items()}
+            weights = {
+                name: w.to(self.device) for name, w in under(self._weights, "visual.").items()
+            }
             return (ViT if self.is_vit else ResNet)(weights, self.checkpoint.config, dtype)
         module = self._module.to(self.device)
 

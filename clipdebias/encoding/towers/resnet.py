@@ -36,13 +36,24 @@ class _Conv:
     """A 3x3 convolution, BatchNorm and ReLU."""
 
     def __init__(self, weights: Weights, index: int, dtype: torch.dtype, stride: int = 1) -> None:
-        kernel, bias = _fold(weights, f"conv{index}", f"bn{index}")
+        self.stride = [stride, stride]
+        self.norm = None
+        if dtype == torch.float32:
+            kernel, self.bias = _fold(weights, f"conv{index}", f"bn{index}")
+        else:
+            # Rounding folded kernels to half precision would be most of this tower's error.
+            kernel = weights[f"conv{index}.weight"]
+            names = "running_mean", "running_var", "weight", "bias"
+            self.norm = [weights[f"bn{index}.{name}"].float() for name in names]
         self.kernel = kernel.to(dtype).contiguous(memory_format=torch.channels_last)
-        self.bias, self.stride = bias.to(dtype), [stride, stride]
 
     def __call__(self, x: Tensor) -> Tensor:
         x, ones = x.permute(0, 3, 1, 2), [1, 1]
-        if x.is_cuda and x.dtype == torch.float32:
+        if self.norm:
+            mean, variance, gain, bias = self.norm
+            y = F.conv2d(x, self.kernel, None, self.stride, padding=ones)
+            y = F.batch_norm(y, mean, variance, gain, bias)
+        elif x.is_cuda:
             # cuDNN would round to TF32, and the usual switch for that is process-wide.
             y = torch.cudnn_convolution(
                 x, self.kernel, ones, self.stride, ones, 1, False, False, allow_tf32=False
@@ -76,7 +87,11 @@ class _Bottleneck:
 class ResNet:
     def __init__(self, weights: Weights, config: dict[str, Any], dtype: torch.dtype) -> None:
         self.dtype = dtype
-        self.stem = [_Conv(weights, 1, dtype, 2), _Conv(weights, 2, dtype), _Conv(weights, 3, dtype)]
+        self.stem = [
+            _Conv(weights, 1, dtype, 2),
+            _Conv(weights, 2, dtype),
+            _Conv(weights, 3, dtype),
+        ]
         self.blocks = [
             _Bottleneck(under(weights, f"layer{stage}.{index}."), stage > 1 and index == 0, dtype)
             for stage, depth in enumerate(config["vision_cfg"]["layers"], start=1)

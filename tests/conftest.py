@@ -1,0 +1,146 @@
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import settings
+from PIL import Image
+from sklearn.datasets import load_sample_images
+
+from clipdebias import Encoder
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).parents[2] / "shared"
+TINY_TEXT = {"context_length": 16, "vocab_size": 49408, "width": 32, "heads": 2, "layers": 2}
+TINY_VIT = {"image_size": 32, "layers": 3, "width": 64, "head_width": 16, "patch_size": 8}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep the tests, and the processes that they start, out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CLIPDEBIAS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("MPLBACKEND", "Agg")
+        yield
+
+
+@pytest.fixture(scope="session")
+def make_model(tmp_path_factory):
+    """Save a model with random weights, and return its open_clip name."""
+
+    def make(vision=TINY_VIT, preprocess=None, seed=0, **extras):
+        import open_clip
+        import torch
+        from safetensors.torch import save_file
+
+        config = {"embed_dim": 24, "vision_cfg": vision, "text_cfg": TINY_TEXT} | extras
+        torch.manual_seed(seed)
+        weights = open_clip.CLIP(**config).state_dict()
+        for value in weights.values():  # so that no bias or BatchNorm is left at 0 or 1
+            if value.ndim == 1:
+                value += 0.1 * torch.rand_like(value)
+        folder = tmp_path_factory.mktemp("model")
+        save_file({k: v.contiguous() for k, v in weights.items()}, folder / "model.safetensors")
+        (folder / "open_clip_config.json").write_text(
+            json.dumps({"model_cfg": config, "preprocess_cfg": preprocess or {}})
+        )
+        return f"local-dir:{folder}"
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def tiny_model(make_model):
+    return make_model()
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_model):
+    return Encoder(tiny_model, cache=False, precision="exact", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def clip():
+    return Encoder("ViT-B-32", "openai", precision="exact")
+
+
+@pytest.fixture(scope="session")
+def crops():
+    """Twelve different photos, of different shapes."""
+    rng = np.random.default_rng(0)
+    sources = [Image.fromarray(photo) for photo in load_sample_images().images]
+    corners, sizes = rng.integers(0, 120, (12, 2)), rng.integers(120, 300, (12, 2))
+    boxes = np.hstack([corners, corners + sizes]).tolist()
+    return [sources[index % 2].crop(box) for index, box in enumerate(boxes)]
+
+
+@pytest.fixture
+def photos(crops, tmp_path):
+    """The paths of `crops` as JPEG files, in a folder of their own."""
+    (tmp_path / "photos").mkdir()
+    paths = [tmp_path / "photos" / f"{index:02}.jpg" for index in range(len(crops))]
+    for crop, path in zip(crops, paths, strict=True):
+        crop.save(path, quality=92)
+    return paths
+
+
+@pytest.fixture(scope="session")
+def open_clip_vectors():
+    """What open_clip itself gives, in float32, for image files and prompts."""
+
+    def embed(model, pretrained, paths, prompts=("a",)):
+        import open_clip
+        import torch
+
+        module, transform = open_clip.create_model_from_pretrained(
+            model, pretrained, force_quick_gelu=pretrained == "openai"
+        )
+        with torch.inference_mode():
+            pixels = torch.stack([transform(Image.open(path)) for path in paths])
+            tokens = open_clip.get_tokenizer(model)(list(prompts))
+            return (
+                module.eval().encode_image(pixels, normalize=True).numpy(),
+                module.encode_text(tokens, normalize=True).numpy(),
+            )
+
+    return embed
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the reference data in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session", params=["RN50", "ViT-B-32"])
+def reference(request, shared):
+    """Reference embeddings of Waterbirds and of a background pool."""
+    with np.load(shared / "data" / f"waterbirds-{request.param}.npz") as arrays:
+        return SimpleNamespace(
+            model=request.param,
+            prompts=arrays["prompts"].tolist(),
+            table=pd.read_csv(shared / "data" / "waterbirds-metadata.csv"),
+            pool_table=pd.read_csv(shared / "data" / "pool.csv"),
+            **{name: arrays[name].astype(np.float32) for name in ("images", "pool", "texts")},
+        )
+
+
+@pytest.fixture(scope="session")
+def planted():
+    """Rows whose class shifts axis 0 a little, and whose attribute shifts axis 1 a lot."""
+
+    def draw(count, agreement, seed):
+        rng = np.random.default_rng(seed)
+        y = rng.integers(2, size=count)
+        attribute = np.where(rng.random(count) < agreement, y, 1 - y)
+        X = rng.standard_normal((count, 16))
+        X[:, 0] += 2 * y - 1
+        X[:, 1] += 6 * attribute - 3
+        return SimpleNamespace(X=X, y=y, attribute=attribute)
+
+    return SimpleNamespace(train=draw(4000, 0.95, 0), test=draw(4000, 0.5, 1))

@@ -1,0 +1,106 @@
+"""A file embeds as what a person sees in it."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from clipdebias import BadImageError
+from clipdebias.encoding.decoding import as_seen, model_view, open_image
+from clipdebias.encoding.geometry import Preprocessing
+
+Turn = Image.Transpose
+# What a camera stores, for each EXIF orientation, of an upright scene.
+STORED = {2: Turn.FLIP_LEFT_RIGHT, 3: Turn.ROTATE_180, 4: Turn.FLIP_TOP_BOTTOM, 5: Turn.TRANSPOSE}
+STORED |= {6: Turn.ROTATE_90, 7: Turn.TRANSVERSE, 8: Turn.ROTATE_270}
+RAMP = np.arange(256, dtype=np.uint8).reshape(16, 16)
+
+
+def saved(image, format, **options):
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()
+
+
+def seen(content):
+    return np.asarray(as_seen(open_image(content)), int)
+
+
+def turned(image, orientation, format):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    options = {} if format == "TIFF" else {"quality": 95}
+    return saved(image.transpose(STORED[orientation]), format, exif=exif, **options)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("orientation", STORED)
+def test_pictures_are_turned_upright(crops, orientation, format):
+    assert np.abs(seen(turned(crops[1], orientation, format)) - crops[1]).mean() < 4
+
+
+@pytest.mark.parametrize("orientation", STORED)
+def test_a_large_jpeg_decoded_small_shows_the_same_view(crops, orientation):
+    content = turned(crops[1].resize((1003, 701)), orientation, "JPEG")
+    full, shrunken = (model_view(content, Preprocessing(48, 48), over) for over in (None, 1.5))
+    assert 0 < np.abs(np.asarray(full, int) - shrunken).mean() < 1.5
+
+
+@pytest.mark.parametrize(
+    ("values", "format"),
+    [
+        (RAMP.astype(np.uint16) * 257, "PNG"),
+        (RAMP.astype(np.uint16) * 257, "TIFF"),
+        (RAMP.astype(np.uint16) * 257, "PPM"),
+        (RAMP.astype(np.int32), "TIFF"),
+        (RAMP.astype(np.float32), "TIFF"),
+        (RAMP.astype(np.float32) / 255, "TIFF"),
+    ],
+)
+def test_deep_grey_is_scaled_to_8_bits(values, format):
+    np.testing.assert_array_equal(seen(saved(Image.fromarray(values), format))[..., 0], RAMP)
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P", "L", "RGB"])
+def test_transparency_is_white(mode):
+    options = {
+        "P": {"transparency": 0},
+        "L": {"transparency": 0},
+        "RGB": {"transparency": (0,) * 3},
+    }
+    assert (seen(saved(Image.new(mode, (4, 4)), "PNG", **options.get(mode, {}))) == 255).all()
+
+
+def test_an_animation_is_its_first_frame():
+    first, second = (Image.new("RGB", (4, 4), colour) for colour in ("red", "blue"))
+    assert (seen(saved(first, "GIF", save_all=True, append_images=[second])) == (255, 0, 0)).all()
+
+
+def test_a_users_image_is_not_changed(tiny, crops):
+    image = Image.open(io.BytesIO(turned(crops[1].resize((900, 600)), 6, "JPEG")))
+    tiny.images(image)
+    assert image.size == (600, 900)
+    assert image.getexif()[ExifTags.Base.Orientation] == 6
+
+
+def test_a_thin_strip_is_cropped_before_it_is_enlarged():
+    strip = Image.new("RGB", (1, 500_000), "red")  # resized whole, it would take 100 GB
+    assert model_view(strip, Preprocessing(224, 224), None).getcolors() == [(224**2, (255, 0, 0))]
+
+
+def test_a_decompression_bomb_is_named(tiny, photos, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pytest.raises(BadImageError, match=r"00\.jpg.*exceeds limit"):
+        tiny.images(photos[0])
+
+
+def test_the_shared_ordinary_images(clip, shared):
+    folder = shared / "ordinary-images"
+    given, as_people_see = clip.images(folder / "given"), clip.images(folder / "seen")
+    assert len(given) == 7
+    assert (given * as_people_see).sum(axis=1).min() > 0.9999
+    assert np.isfinite(clip.images(folder / "awkward")).all()
+    for file in (folder / "broken").iterdir():
+        with pytest.raises(BadImageError, match=file.name):
+            clip.images(file)

@@ -1,0 +1,59 @@
+"""CUDA against open_clip on the CPU. Random weights, so that no download is needed."""
+
+import numpy as np
+import open_clip
+import pytest
+import torch
+
+from clipdebias import Encoder, project_out
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+CONVNEXT = {"timm_model_name": "test_convnext", "timm_pool": "", "image_size": 64}
+
+
+@pytest.fixture(scope="module")
+def vit(make_model):
+    return make_model(open_clip.get_model_config("ViT-B-32")["vision_cfg"], quick_gelu=True)
+
+
+@pytest.mark.parametrize("name", ["ViT-B-32", "RN50", "untuned"])
+def test_each_level_matches_open_clip(name, make_model, photos, open_clip_vectors):
+    vision = CONVNEXT if name == "untuned" else open_clip.get_model_config(name)["vision_cfg"]
+    model, prompts = make_model(vision, quick_gelu=True), ["a dog", "a photo of a cat"]
+    images, texts = open_clip_vectors(model, None, photos, prompts)
+    for level, bound in ("exact", 0.99999), ("auto", 0.9999), ("fast", 0.998):
+        clip = Encoder(model, precision=level, cache=False, batch_size=5)
+        assert (clip.images(photos) * images).sum(axis=1).min() >= bound
+        assert (clip.texts(prompts) * texts).sum(axis=1).min() >= 0.99999
+        assert clip._models[0].device.type == "cuda"
+
+
+@pytest.mark.parametrize("device", ["all", ["cuda:0", "cuda:0"]])
+def test_rows_keep_their_order_and_bad_files_their_place(tiny_model, tiny, photos, device):
+    photos[2].write_bytes(photos[2].read_bytes()[:2000])
+    order = np.random.default_rng(0).integers(12, size=700)
+    clip = Encoder(tiny_model, device=device, cache=False)
+    result = clip.try_images([photos[index] for index in order])
+    assert list(result.missing) == np.flatnonzero(order == 2).tolist()
+    np.testing.assert_allclose(
+        result.embeddings, tiny.try_images(photos).embeddings[order], atol=5e-3
+    )
+
+
+def test_a_batch_too_large_for_the_gpu_is_halved(vit, photos):
+    clip = Encoder(vit, cache=False, batch_size=600)
+    expected = clip.images(photos)
+    torch.cuda.empty_cache()
+    total = torch.cuda.get_device_properties(0).total_memory
+    torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 3e8) / total)
+    try:
+        vectors = clip.images(photos * 50)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert clip._image_runner.towers[0]._most_rows < 600
+    assert (vectors * np.tile(expected, (50, 1))).sum(axis=1).min() > 0.9999
+
+
+def test_project_out_stays_on_the_device():
+    X, B = torch.randn(9, 16), torch.randn(9, 2, 16)
+    torch.testing.assert_close(project_out(X.cuda(), B.cuda()), project_out(X, B).cuda())
