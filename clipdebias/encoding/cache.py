@@ -40,7 +40,7 @@ def digest(*parts: bytes) -> bytes:
 def digest_file(path: str) -> bytes:
     """A 128-bit fingerprint of a file too large to read at once."""
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).digest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).digest()
 
 
 def default_folder() -> Path:

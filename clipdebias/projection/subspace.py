@@ -119,7 +119,7 @@ def _orthonormal(directions: np.ndarray, tolerance: float) -> np.ndarray:
     if count == 0:
         return axes
     if count > width:
-        axes = np.linalg.qr(axes, mode="r")
+        axes = np.asarray(np.linalg.qr(axes, mode="r"))
     # Whitening by the small Gram matrix is far faster than an SVD of each row's directions. It
     # squares the condition number, so nearly dependent directions need a second pass.
     for _ in range(2):

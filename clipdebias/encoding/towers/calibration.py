@@ -12,8 +12,8 @@ def calibration_pictures(width: int, height: int) -> np.ndarray:
     The photos are the samples that scikit-learn and matplotlib install.
     """
     pictures = [Image.fromarray(photo) for photo in load_sample_images().images]
-    with get_sample_data("grace_hopper.jpg") as file:
-        pictures += [Image.open(file).convert("RGB"), _drawing()]
+    with Image.open(str(get_sample_data("grace_hopper.jpg", asfileobj=False))) as portrait:
+        pictures += [portrait.convert("RGB"), _drawing()]
     pictures += [ImageOps.crop(picture, min(picture.size) // 4) for picture in pictures]
     return np.stack([np.asarray(ImageOps.fit(picture, (width, height))) for picture in pictures])
 

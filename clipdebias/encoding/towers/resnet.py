@@ -1,4 +1,4 @@
-"""CLIP's modified ResNet, with BatchNorm folded in and channels last throughout."""
+"""CLIP's modified ResNet, with channels last throughout."""
 
 from typing import Any
 
@@ -15,67 +15,68 @@ def is_plain_resnet(vision: dict[str, Any]) -> bool:
     return vision.keys() <= known and isinstance(vision.get("layers"), list | tuple)
 
 
-def _fold(weights: Weights, conv: str, norm: str) -> tuple[Tensor, Tensor]:
-    """The kernel and bias of a convolution followed by BatchNorm."""
-    batch_norm = {name: w.float() for name, w in under(weights, f"{norm}.").items()}
-    gain = batch_norm["weight"] * (batch_norm["running_var"] + 1e-5).rsqrt()
-    kernel = weights[f"{conv}.weight"] * gain.view(-1, 1, 1, 1)
-    return kernel, batch_norm["bias"] - gain * batch_norm["running_mean"]
+class _Conv:
+    """A convolution and its BatchNorm, over (n, height, width, channels)."""
 
+    def __init__(
+        self, weights: Weights, conv: str, norm: str, dtype: torch.dtype, stride: int = 1
+    ) -> None:
+        kernel = weights[f"{conv}.weight"]
+        self.stride, self.padding = [stride] * 2, [kernel.shape[-1] // 2] * 2
+        self.mean, self.variance, self.gain, self.bias = (
+            weights[f"{norm}.{name}"].float()
+            for name in ("running_mean", "running_var", "weight", "bias")
+        )
+        # In half precision, rounding the folded kernels would be most of the tower's error.
+        self.is_folded = dtype == torch.float32
+        self.dense = None
+        if self.is_folded:
+            gain = self.gain * (self.variance + 1e-5).rsqrt()
+            kernel, self.bias = kernel * gain.view(-1, 1, 1, 1), self.bias - gain * self.mean
+            if kernel.shape[-1] == 1:  # a plain matrix multiply, which BLAS does best
+                self.dense = Dense(kernel.flatten(1), self.bias, dtype)
+        self.kernel = kernel.to(dtype).contiguous(memory_format=torch.channels_last)
 
-def _pointwise(weights: Weights, conv: str, norm: str, dtype: torch.dtype) -> Dense:
-    kernel, bias = _fold(weights, conv, norm)
-    return Dense(kernel.flatten(1), bias, dtype)
+    def __call__(self, x: Tensor) -> Tensor:
+        if self.dense:
+            return self.dense(x)
+        x = x.permute(0, 3, 1, 2)
+        if not self.is_folded:
+            y = F.conv2d(x, self.kernel, None, self.stride, self.padding)
+            y = F.batch_norm(y, self.mean, self.variance, self.gain, self.bias)
+        elif x.is_cuda:
+            # cuDNN would round to TF32, and the usual switch for that is process-wide.
+            y = torch.cudnn_convolution(
+                x, self.kernel, self.padding, self.stride, [1, 1], 1, False, False, allow_tf32=False
+            ).add_(self.bias.view(-1, 1, 1))
+        else:
+            y = F.conv2d(x, self.kernel, self.bias, self.stride, self.padding)
+        return y.permute(0, 2, 3, 1)
+
+    def add_to(self, total: Tensor, x: Tensor) -> None:
+        if self.dense:
+            self.dense.add_to(total, x)
+        else:
+            total.add_(self(x))
 
 
 def _halve(x: Tensor) -> Tensor:
     return F.avg_pool2d(x.permute(0, 3, 1, 2), 2).permute(0, 2, 3, 1)
 
 
-class _Conv:
-    """A 3x3 convolution, BatchNorm and ReLU."""
-
-    def __init__(self, weights: Weights, index: int, dtype: torch.dtype, stride: int = 1) -> None:
-        self.stride = [stride, stride]
-        self.norm = None
-        if dtype == torch.float32:
-            kernel, self.bias = _fold(weights, f"conv{index}", f"bn{index}")
-        else:
-            # Rounding folded kernels to half precision would be most of this tower's error.
-            kernel = weights[f"conv{index}.weight"]
-            names = "running_mean", "running_var", "weight", "bias"
-            self.norm = [weights[f"bn{index}.{name}"].float() for name in names]
-        self.kernel = kernel.to(dtype).contiguous(memory_format=torch.channels_last)
-
-    def __call__(self, x: Tensor) -> Tensor:
-        x, ones = x.permute(0, 3, 1, 2), [1, 1]
-        if self.norm:
-            mean, variance, gain, bias = self.norm
-            y = F.conv2d(x, self.kernel, None, self.stride, padding=ones)
-            y = F.batch_norm(y, mean, variance, gain, bias)
-        elif x.is_cuda:
-            # cuDNN would round to TF32, and the usual switch for that is process-wide.
-            y = torch.cudnn_convolution(
-                x, self.kernel, ones, self.stride, ones, 1, False, False, allow_tf32=False
-            ).add_(self.bias.view(-1, 1, 1))
-        else:
-            y = F.conv2d(x, self.kernel, self.bias, self.stride, padding=ones)
-        return y.relu_().permute(0, 2, 3, 1)
-
-
 class _Bottleneck:
     def __init__(self, weights: Weights, halves: bool, dtype: torch.dtype) -> None:
         self.halves = halves
-        self.narrow = _pointwise(weights, "conv1", "bn1", dtype)
-        self.conv = _Conv(weights, 2, dtype)
-        self.widen = _pointwise(weights, "conv3", "bn3", dtype)
+        self.narrow, self.conv, self.widen = (
+            _Conv(weights, f"conv{index}", f"bn{index}", dtype) for index in (1, 2, 3)
+        )
         self.shortcut = None
         if "downsample.0.weight" in weights:
-            self.shortcut = _pointwise(weights, "downsample.0", "downsample.1", dtype)
+            self.shortcut = _Conv(weights, "downsample.0", "downsample.1", dtype)
 
     def __call__(self, x: Tensor) -> Tensor:
         """Overwrites `x`."""
-        branch = self.conv(self.narrow(x).relu_())
+        branch = self.conv(self.narrow(x).relu_()).relu_()
         if self.halves:
             branch, x = _halve(branch), _halve(x)
         if self.shortcut:
@@ -87,11 +88,9 @@ class _Bottleneck:
 class ResNet:
     def __init__(self, weights: Weights, config: dict[str, Any], dtype: torch.dtype) -> None:
         self.dtype = dtype
-        self.stem = [
-            _Conv(weights, 1, dtype, 2),
-            _Conv(weights, 2, dtype),
-            _Conv(weights, 3, dtype),
-        ]
+        # The first layer amplifies the rounding of flat areas, such as a drawing's paper.
+        self.entry = _Conv(weights, "conv1", "bn1", torch.float32, stride=2)
+        self.stem = [_Conv(weights, f"conv{index}", f"bn{index}", dtype) for index in (2, 3)]
         self.blocks = [
             _Bottleneck(under(weights, f"layer{stage}.{index}."), stage > 1 and index == 0, dtype)
             for stage, depth in enumerate(config["vision_cfg"]["layers"], start=1)
@@ -109,9 +108,9 @@ class ResNet:
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """Embed (n, height, width, 3) normalised pixels."""
-        x = pixels.to(self.dtype)
+        x = self.entry(pixels).to(self.dtype).relu_()
         for conv in self.stem:
-            x = conv(x)
+            x = conv(x).relu_()
         x = _halve(x)
         for block in self.blocks:
             x = block(x)
