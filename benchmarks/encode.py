@@ -159,6 +159,18 @@ def texts(
     report(seconds, outputs, outputs[name], {"exact": name})
 
 
+@app.command()
+def separate(
+    photos: Path, model: str = "ViT-B-32", level: str = "auto", count: int = 500, rounds: int = 3
+):
+    """What `separate` costs beyond `images`."""
+    paths, clip = list_images(photos)[:count], encoder(model, "openai", "auto", level)
+    contenders = {"images": clip.images, "separate": partial(clip.separate, subject="animal")}
+    race(contenders, paths[:32], 1)
+    seconds, _ = race(contenders, paths, rounds)
+    print(f"{model}, {level}: {seconds['separate'] / seconds['images'] - 1:+.0%} time")
+
+
 PEER_SCRIPT = """
 import sys, open_clip, torch
 from PIL import Image

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from clipdebias.encoding.encoder import Encoder as Encoder
+    from clipdebias.encoding.results import Parts as Parts
     from clipdebias.encoding.sources import BadImageError as BadImageError
     from clipdebias.metrics.groups import GroupReport as GroupReport
     from clipdebias.metrics.groups import group_report as group_report
     from clipdebias.probes import DFR as DFR
+    from clipdebias.probes import DebiasedProbe as DebiasedProbe
     from clipdebias.probes import LinearProbe as LinearProbe
     from clipdebias.probes import ProjectedProbe as ProjectedProbe
     from clipdebias.probes import ZeroShotClassifier as ZeroShotClassifier
@@ -21,9 +23,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "BadImageError": "encoding.sources",
     "DFR": "probes",
+    "DebiasedProbe": "probes",
     "Encoder": "encoding.encoder",
     "GroupReport": "metrics.groups",
     "LinearProbe": "probes",
+    "Parts": "encoding.results",
     "ProjectedProbe": "probes",
     "ZeroShotClassifier": "probes",
     "group_report": "metrics.groups",

@@ -126,6 +126,7 @@ def reference(request, shared):
             prompts=arrays["prompts"].tolist(),
             table=pd.read_csv(shared / "data" / "waterbirds-metadata.csv"),
             pool_table=pd.read_csv(shared / "data" / "pool.csv"),
+            train_backgrounds=arrays["train_backgrounds"],
             **{name: arrays[name].astype(np.float32) for name in ("images", "pool", "texts")},
         )
 

@@ -104,3 +104,10 @@ def test_the_shared_ordinary_images(clip, shared):
     for file in (folder / "broken").iterdir():
         with pytest.raises(BadImageError, match=file.name):
             clip.images(file)
+
+
+def test_heic_is_read_with_its_extra(crops):
+    pillow_heif = pytest.importorskip("pillow_heif")
+    file = io.BytesIO()
+    pillow_heif.from_pillow(crops[1]).save(file, quality=90)
+    assert np.abs(seen(file.getvalue()) - crops[1]).mean() < 4

@@ -25,6 +25,10 @@ def test_each_level_matches_open_clip(name, make_model, photos, open_clip_vector
         clip = Encoder(model, precision=level, cache=False, batch_size=5)
         assert (clip.images(photos) * images).sum(axis=1).min() >= bound
         assert (clip.texts(prompts) * texts).sum(axis=1).min() >= 0.99999
+        if clip.can_separate:
+            on_cpu = Encoder(model, precision="exact", cache=False, device="cpu")
+            ours, expected = (c.separate(photos[:2], subject="dog") for c in (clip, on_cpu))
+            assert (ours.background * expected.background).sum(axis=1).min() >= 0.99
         assert clip._models[0].device.type == "cuda"
 
 

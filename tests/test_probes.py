@@ -9,6 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from clipdebias import (
     DFR,
+    DebiasedProbe,
     LinearProbe,
     ProjectedProbe,
     ZeroShotClassifier,
@@ -23,7 +24,13 @@ def worst(head, test):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks(
-    [LinearProbe(), LinearProbe(C=1, balance="classes"), DFR(n_subsamples=3), ZeroShotClassifier()]
+    [
+        LinearProbe(),
+        LinearProbe(C=1, balance="classes"),
+        DFR(n_subsamples=3),
+        DebiasedProbe(),
+        ZeroShotClassifier(),
+    ]
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -68,7 +68,7 @@ def test_any_architecture_matches_open_clip(
     clip = Encoder(model, precision="exact", cache=False)
     np.testing.assert_allclose(clip.images(photos), images, atol=1e-5)
     np.testing.assert_allclose(clip.texts(PROMPTS), texts, atol=1e-5)
-    assert (clip._models[0].is_vit or clip._models[0].is_resnet) == is_tuned
+    assert bool(clip._checkpoint.family) == is_tuned
 
 
 def test_the_bfloat16_path_is_taken_only_where_it_is_native(tiny_model, tiny, crops, monkeypatch):

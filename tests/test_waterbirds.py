@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from clipdebias import Encoder, LinearProbe, group_report, project_out
+from clipdebias import DebiasedProbe, Encoder, LinearProbe, group_report, project_out
 from clipdebias.datasets.pools import Pool
 from clipdebias.datasets.waterbirds import load_waterbirds
 from clipdebias.projection import matched_backgrounds
@@ -77,3 +77,17 @@ def test_fitting_on_projected_rows_gains_little(data, reference):
         return group_report(data.label[test], pred, attribute=data.background[test]).worst
 
     assert worst(reference.images) > worst(clean) + 0.1
+
+
+def test_the_debiased_probe_needs_no_group_labels(data, reference):
+    train, held = data.split == "train", data.split == "validation"
+
+    def worst(background):
+        head = DebiasedProbe().fit(
+            reference.images[train], data.label[train], background=background
+        )
+        pred = head.predict(reference.images[held])
+        return group_report(data.label[held], pred, attribute=data.background[held]).worst
+
+    assert worst(reference.train_backgrounds) > 0.8
+    assert worst(np.random.default_rng(0).permutation(reference.train_backgrounds)) < 0.7

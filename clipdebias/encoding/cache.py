@@ -5,14 +5,18 @@ import json
 import os
 import sqlite3
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import platformdirs
 import xxhash
+
+Entry = tuple[bytes, np.ndarray]  # a key and its vector
 
 FORMAT_VERSION = 1
 _KEYS_PER_QUERY = 500
@@ -57,7 +61,7 @@ class Cache:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.file = Path(folder).expanduser().absolute() / "embeddings.sqlite"
 
-    def get(self, space: bytes, keys: Sequence[bytes]) -> Iterator[tuple[bytes, np.ndarray]]:
+    def get(self, space: bytes, keys: Sequence[bytes]) -> Iterator[Entry]:
         """The (key, vector) pairs that are stored, in any order."""
         with self._tolerating_faults(), self._connect() as database:
             for start in range(0, len(keys), _KEYS_PER_QUERY):
@@ -71,7 +75,7 @@ class Cache:
                     if digest(space, key, vector) == checksum:
                         yield key, np.frombuffer(vector, "<f4")
 
-    def put(self, space: bytes, entries: Iterable[tuple[bytes, np.ndarray]]) -> None:
+    def put(self, space: bytes, entries: Iterable[Entry]) -> None:
         blobs = ((key, vector.astype("<f4").tobytes()) for key, vector in entries)
         rows = ((space, key, blob, digest(space, key, blob)) for key, blob in blobs)
         with self._tolerating_faults(), self._connect() as database:
@@ -109,3 +113,34 @@ class Cache:
             yield
         except (sqlite3.Error, OSError) as error:
             warnings.warn(f"going on without the cache at {self.file}: {error}", stacklevel=1)
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """One space of a cache. With no cache, it holds nothing."""
+
+    cache: Cache | None
+    space: bytes
+
+    def fill(self, vectors: np.ndarray, keys: Iterable[bytes]) -> dict[bytes, list[int]]:
+        """Fill in the rows whose keys are stored; return the other rows, grouped by key."""
+        wanted = defaultdict(list)
+        for row, key in enumerate(keys):
+            wanted[key].append(row)
+        if self.cache:
+            for key, vector in self.cache.get(self.space, list(wanted)):
+                vectors[wanted.pop(key)] = vector
+        return wanted
+
+    def save(self, entries: Sequence[Entry]) -> None:
+        if self.cache and entries:
+            self.cache.put(self.space, entries)
+
+    def memo(self, compute: Callable[[], np.ndarray]) -> np.ndarray:
+        """The shelf's one vector, computed if it is not there yet."""
+        if self.cache:
+            for _, vector in self.cache.get(self.space, [b""]):
+                return vector
+        vector = compute()
+        self.save([(b"", vector)])
+        return vector

@@ -13,6 +13,11 @@ from clipdebias.encoding.geometry import Preprocessing
 Activation = Literal["gelu", "quick_gelu"]
 HUB, FOLDER = "hf-hub:", "local-dir:"
 
+# The settings that the tuned towers implement. A model with any other runs through open_clip.
+_PLAIN_MODEL = {"embed_dim", "vision_cfg", "text_cfg", "quick_gelu"}
+_PLAIN_VISION = {"image_size", "layers", "width", "head_width", "mlp_ratio", "patch_size"}
+_PLAIN_TEXT = {"context_length", "vocab_size", "width", "heads", "layers", "mlp_ratio"}
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -29,6 +34,21 @@ class Checkpoint:
         size = self.config["vision_cfg"].get("image_size", 224)
         height, width = (size, size) if isinstance(size, int) else size
         return Preprocessing(width, height, **self.preprocess)
+
+    @property
+    def family(self) -> Literal["vit", "resnet"] | None:
+        """The tuned image tower that runs this model, if one does."""
+        vision, text = self.config["vision_cfg"], self.config.get("text_cfg", {})
+        parts = (self.config, _PLAIN_MODEL), (vision, _PLAIN_VISION), (text, _PLAIN_TEXT)
+        if not all(settings.keys() <= known for settings, known in parts):
+            return None
+        return "vit" if isinstance(vision.get("layers", 12), int) else "resnet"
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The rows and columns of cells that a tuned tower sees."""
+        cell = self.config["vision_cfg"].get("patch_size", 16) if self.family == "vit" else 32
+        return self.preprocessing.height // cell, self.preprocessing.width // cell
 
     def identity(self) -> dict[str, Any]:
         """What a cached vector is keyed on: the weights' content, never their name or date."""

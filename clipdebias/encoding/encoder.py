@@ -3,24 +3,21 @@
 import json
 import os
 import re
-import time
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
-from tqdm import tqdm
 
-from clipdebias.encoding.cache import Cache, default_folder, digest
+from clipdebias.encoding.cache import Cache, Entry, Shelf, default_folder, digest
 from clipdebias.encoding.checkpoint import Activation, find_checkpoint
-from clipdebias.encoding.prefetch import ahead, chunks, thread_count, thread_pool
+from clipdebias.encoding.image_job import ImageJob, Outcomes, progress_bar
+from clipdebias.encoding.prefetch import chunks
 from clipdebias.encoding.regions import Mask, Part, regions_from
-from clipdebias.encoding.sources import BadImageError, Images, Picture, list_sources
+from clipdebias.encoding.results import PartialEmbeddings, Parts
+from clipdebias.encoding.sources import Images, Picture, list_sources
 
 if TYPE_CHECKING:
     from clipdebias.encoding.image_runner import ImageRunner
@@ -31,22 +28,11 @@ Precision = Literal["exact", "auto", "fast"]
 
 _PIPELINE_VERSION = 1  # part of every cache key: raise it when the same input should embed anew
 _PROMPTS_PER_STEP = 2048
-_SECONDS_BETWEEN_SAVES = 1.0
-
-
-@dataclass(frozen=True)
-class PartialEmbeddings:
-    """What `Encoder.try_images` could read."""
-
-    embeddings: np.ndarray
-    """(n, d), a row for every image given, so that labels still line up. Missing rows are NaN."""
-    missing: dict[int, str]
-    """The reason for each missing row, by row number."""
-
-    @property
-    def found(self) -> np.ndarray:
-        """A boolean mask of the rows that were read."""
-        return ~np.isnan(self.embeddings[:, 0])
+# What `separate` tells the subject from: a cell is the subject's if it beats all of these.
+_SCENERY = (
+    "a background", "a landscape", "the sky", "water", "trees", "grass", "the ground", "rocks",
+    "sand", "snow", "leaves", "a building", "a wall", "a room", "a road", "furniture",
+)  # fmt: skip
 
 
 class Encoder:
@@ -103,6 +89,11 @@ class Encoder:
     def dimension(self) -> int:
         return self._checkpoint.config["embed_dim"]
 
+    @property
+    def can_separate(self) -> bool:
+        """Whether the model has a plain ViT or ResNet tower, which `separate` needs."""
+        return self._checkpoint.family is not None
+
     def description(self) -> dict[str, Any]:
         """What made the vectors, as JSON values. `weights` is a fingerprint of their content."""
         names = {"model": self.model, "pretrained": self.pretrained, "precision": self.precision}
@@ -113,11 +104,40 @@ class Encoder:
 
         An unreadable file raises `BadImageError`; the images before it stay cached.
         """
-        return self._embed(_pictures(images), skip_bad=False).embeddings
+        return self._embed(_pictures(images)).embeddings
 
     def try_images(self, images: Images) -> PartialEmbeddings:
         """Like `images`, but go on past unreadable files and report them."""
         return self._embed(_pictures(images), skip_bad=True)
+
+    def separate(self, images: Images, *, subject: str) -> Parts:
+        """Embed each image, its subject and its background, in one pass and without masks.
+
+        `subject` is a noun for what every class is, such as "bird".
+        """
+        if not self.can_separate:
+            raise ValueError(f"separate needs a plain ViT or ResNet tower; {self.model} has none")
+        if not isinstance(subject, str) or not subject.strip():
+            raise ValueError(f"subject must be a noun such as 'bird', not {subject!r}")
+        noun = re.sub(r"^(an?|the) ", "", subject.strip().lower())
+        scenery = [thing for thing in _SCENERY if thing.split()[-1] not in (noun, f"{noun}s")]
+        prompts = [f"a photo of {thing}" for thing in (f"a {noun}", *scenery)]
+        shelf, image_shelf = self._shelf(f"parts: {prompts}"), self._shelf("image")
+        size, (rows, columns) = self.dimension, self._checkpoint.grid
+
+        def run(pictures: Sequence[Picture]) -> Outcomes:
+            return self._run_images(pictures, self.texts(prompts))
+
+        def save(entries: Sequence[Entry]) -> None:
+            shelf.save(entries)
+            image_shelf.save([(key, vector[:size]) for key, vector in entries])
+
+        job = ImageJob(shelf, 3 * size + rows * columns, run, save, self.progress)
+        joined, _ = job.embed(_pictures(images), skip_bad=False)
+        whole, foreground, background, masks = (
+            np.ascontiguousarray(part) for part in np.split(joined, size * np.arange(1, 4), axis=1)
+        )
+        return Parts(whole, foreground, background, masks.reshape(-1, rows, columns))
 
     def foregrounds(
         self, images: Images, *, masks: Iterable[Mask] | None = None, boxes: ArrayLike | None = None
@@ -143,10 +163,11 @@ class Encoder:
                 raise TypeError(f"prompts[{row}] is a {type(prompt).__name__}, not a string")
         vectors = np.empty((len(prompts), self.dimension), np.float32)
         keys = (digest(prompt.encode(errors="surrogatepass")) for prompt in prompts)
-        wanted = self._fill_from_cache("text", enumerate(keys), vectors)
+        shelf = self._shelf("text")
+        wanted = shelf.fill(vectors, keys)
 
         cut: list[int] = []
-        with self._bar(len(wanted), "Encoding", "prompt") as bar:
+        with progress_bar(len(wanted), "Encoding", "prompt", self.progress) as bar:
             for step in chunks(list(wanted.items()), _PROMPTS_PER_STEP):
                 encoded = self._text_runner.run([prompts[rows[0]] for _, rows in step])
                 whole = []
@@ -156,7 +177,7 @@ class Encoder:
                         cut += rows  # and left out of the cache, so that every run warns
                     else:
                         whole.append((key, vector))
-                self._save("text", whole)
+                shelf.save(whole)
                 bar.update(len(step))
         if cut:
             warnings.warn(
@@ -174,83 +195,21 @@ class Encoder:
         regions = regions_from(part, masks, boxes, len(pictures))
         for picture, region in zip(pictures, regions, strict=True):
             picture.region = region
-        return self._embed(pictures, skip_bad=False).embeddings
+        return self._embed(pictures).embeddings
 
-    def _embed(self, pictures: list[Picture], skip_bad: bool) -> PartialEmbeddings:
-        vectors = np.full((len(pictures), self.dimension), np.nan, np.float32)
-        wanted = self._fill_from_cache("image", self._keys(pictures), vectors)
-        missing: dict[int, str] = {}
-        firsts = [pictures[rows[0]] for rows in wanted.values()]
-        with closing(self._encode(firsts)) as outcomes:
-            for rows, outcome in zip(wanted.values(), outcomes, strict=True):
-                if not isinstance(outcome, BadImageError):
-                    vectors[rows] = outcome
-                elif skip_bad:
-                    missing |= {row: str(pictures[row].error(outcome.reason)) for row in rows}
-                else:
-                    raise outcome
-        return PartialEmbeddings(vectors, dict(sorted(missing.items())))
+    def _embed(self, pictures: list[Picture], skip_bad: bool = False) -> PartialEmbeddings:
+        shelf = self._shelf("image")
+        job = ImageJob(shelf, self.dimension, self._run_images, shelf.save, self.progress)
+        return PartialEmbeddings(*job.embed(pictures, skip_bad))
 
-    def _keys(self, pictures: list[Picture]) -> Iterator[tuple[int, bytes]]:
-        """Each row's fingerprint, or a stand-in where there is no cache or no file to read."""
-        if self._cache:
-            with thread_pool() as pool, self._bar(len(pictures), "Reading", "image") as bar:
-                jobs = (pool.submit(_fingerprint, some) for some in chunks(pictures, 64))
-                for job in ahead(jobs, thread_count()):
-                    bar.update(job.result())
-        return ((picture.row, picture.key or b"row %d" % picture.row) for picture in pictures)
+    def _run_images(
+        self, pictures: Sequence[Picture], prompts: np.ndarray | None = None
+    ) -> Outcomes:
+        return self._image_runner.run(pictures, prompts)
 
-    def _encode(self, pictures: list[Picture]) -> Generator[np.ndarray | BadImageError]:
-        """Run the model, saving as it goes and when it is stopped for any reason."""
-        if not pictures:
-            return
-        unsaved: list[tuple[bytes, np.ndarray]] = []
-        saved_at = time.monotonic()
-        running = self._image_runner.run(pictures)
-        try:
-            with self._bar(len(pictures), "Encoding", "image") as bar:
-                for picture, outcome in running:
-                    if picture.key and not isinstance(outcome, BadImageError):
-                        unsaved.append((picture.key, outcome))
-                    if time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
-                        self._save("image", unsaved)
-                        unsaved, saved_at = [], time.monotonic()
-                    bar.update()
-                    yield outcome
-        finally:
-            self._save("image", unsaved)
-            running.close()
-
-    def _fill_from_cache(
-        self, kind: str, keys: Iterable[tuple[int, bytes]], vectors: np.ndarray
-    ) -> dict[bytes, list[int]]:
-        """Fill in the rows that are cached; return the others, grouped by key."""
-        wanted = defaultdict(list)
-        for row, key in keys:
-            wanted[key].append(row)
-        if self._cache:
-            for key, vector in self._cache.get(self._space(kind), list(wanted)):
-                vectors[wanted.pop(key)] = vector
-        return wanted
-
-    def _save(self, kind: str, entries: list[tuple[bytes, np.ndarray]]) -> None:
-        if self._cache and entries:
-            self._cache.put(self._space(kind), entries)
-
-    def _memo(self, name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
-        if self._cache:
-            for _, vector in self._cache.get(self._space(name), [b""]):
-                return vector
-        vector = compute()
-        self._save(name, [(b"", vector)])
-        return vector
-
-    def _space(self, kind: str) -> bytes:
+    def _shelf(self, kind: str) -> Shelf:
         settings = [_PIPELINE_VERSION, kind, self.precision, self._identity]
-        return digest(json.dumps(settings, sort_keys=True).encode())
-
-    def _bar(self, total: int, doing: str, unit: str) -> tqdm:
-        return tqdm(total=total, desc=doing, unit=unit, delay=2, disable=not self.progress)
+        return Shelf(self._cache, digest(json.dumps(settings, sort_keys=True).encode()))
 
     # torch takes seconds to import, so it waits until the cache has missed.
 
@@ -265,7 +224,9 @@ class Encoder:
     def _image_runner(self) -> "ImageRunner":
         from clipdebias.encoding.image_runner import ImageRunner
 
-        return ImageRunner(self._models, self.precision, self.batch_size, self._memo)
+        return ImageRunner(
+            self._models, self.precision, self.batch_size, self._shelf("calibration")
+        )
 
     @cached_property
     def _text_runner(self) -> "TextRunner":
@@ -276,13 +237,6 @@ class Encoder:
 
 def _pictures(images: Images) -> list[Picture]:
     return [Picture(row, source) for row, source in enumerate(list_sources(images))]
-
-
-def _fingerprint(pictures: Sequence[Picture]) -> int:
-    for picture in pictures:
-        with suppress(BadImageError):  # raised again, in its turn, when the picture is decoded
-            picture.key = picture.fingerprint()
-    return len(pictures)
 
 
 def _checked_device(device: str | Sequence[str]) -> str | list[str]:

@@ -1,6 +1,7 @@
 """Choosing devices, and the arithmetic that is both fast and accurate enough on each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 
@@ -28,3 +29,22 @@ def has_bfloat16() -> bool:
 
 def has_int8() -> bool:
     return torch.cpu._is_avx2_supported() and torch.backends.mkldnn.is_available()
+
+
+def choose_arithmetic(device: torch.device, family: str | None, precision: str) -> torch.dtype:
+    """The fastest type for an image tower's multiplies that holds the precision level."""
+    if precision == "exact":
+        return torch.float32
+    if device.type != "cpu":
+        return torch.float16
+    # A ResNet in bfloat16 or 8 bits misses even the "fast" bounds on drawings.
+    if family == "vit" and precision == "fast" and has_int8():
+        return torch.int8
+    return torch.bfloat16 if family == "vit" and has_bfloat16() else torch.float32
+
+
+@contextmanager
+def inference(device: torch.device) -> Iterator[None]:
+    """No gradients, and no autocast that the caller has turned on."""
+    with torch.inference_mode(), torch.autocast(device.type, enabled=False):
+        yield

@@ -7,6 +7,7 @@ import open_clip
 import torch
 import torch.nn.functional as F
 
+from clipdebias.encoding import hardware
 from clipdebias.encoding.towers.loading import Model
 
 
@@ -18,7 +19,7 @@ class TextRunner:
         self.tower = model.text_tower()
 
     def run(self, prompts: Sequence[str]) -> np.ndarray:
-        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
+        with hardware.inference(self.device):
             vectors = self.tower(self.tokenizer(list(prompts)).to(self.device))
             return F.normalize(vectors.float(), dim=1).cpu().numpy()
 

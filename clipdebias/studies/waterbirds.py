@@ -10,8 +10,9 @@ from tqdm import tqdm
 
 from clipdebias.datasets.pools import Pool
 from clipdebias.datasets.waterbirds import BACKGROUNDS, CLASSES, Waterbirds
+from clipdebias.encoding.results import Parts
 from clipdebias.metrics import group_report, group_shares
-from clipdebias.probes import DFR, LinearProbe, ProjectedProbe, ZeroShotClassifier
+from clipdebias.probes import DFR, DebiasedProbe, LinearProbe, ProjectedProbe, ZeroShotClassifier
 from clipdebias.projection import project_out
 from clipdebias.studies.results import Result
 
@@ -29,6 +30,7 @@ class Embeddings:
     pool: np.ndarray | None = None
     own_backgrounds: np.ndarray | None = None  # the test images'
     foregrounds: np.ndarray | None = None  # the test images'
+    parts: Parts | None = None  # every image's
 
 
 @dataclass
@@ -48,19 +50,19 @@ class Experiment:
             self.data.label[self.train], attribute=self.data.background[self.train]
         )
         self.erm = self._fit(ProjectedProbe(LinearProbe(C=ERM_C), source="own"), "train")
+        prompts = self.embeddings.texts([f"a photo of a {name}" for name in CLASSES])
+        self.prompted = ZeroShotClassifier(dict(zip(CLASSES, prompts, strict=True))).fit()
 
     def run(self) -> list[Result]:
-        parts = self._zero_shot, self._texts, self._photos, self._own, self._group_labelled
-        results = (result for part in parts for result in part())
+        sections = self._zero_shot, self._texts, self._photos, self._own, self._group_labelled
+        results = (result for section in (*sections, self._separated) for result in section())
         return list(tqdm(results, desc="Scoring", unit="row", delay=2))
 
     def _zero_shot(self) -> Iterator[Result]:
-        prompts = self.embeddings.texts([f"a photo of a {name}" for name in CLASSES])
-        head = ZeroShotClassifier(dict(zip(CLASSES, prompts, strict=True))).fit()
-        yield self._score("zero-shot", None, [head.predict(self.X)], fit="none")
+        yield self._score("zero-shot", None, [self.prompted.predict(self.X)], fit="none")
         clean = project_out(self.X, self._class_prompts())
         source = "zero-shot, land and water prompts projected out"
-        yield self._score(source, 2, [head.predict(clean)], fit="none")
+        yield self._score(source, 2, [self.prompted.predict(clean)], fit="none")
         yield self._score("none (ERM head)", None, [self.erm.head_.predict(self.X)])
 
         for k in SIZES:
@@ -126,6 +128,24 @@ class Experiment:
         yield self._score(
             "DFR", None, (h.predict(self.X) for h in heads), fit=labels, select=labels
         )
+
+    def _separated(self) -> Iterator[Result]:
+        """Rows that are not in the study: they need no pool, masks or group labels."""
+        if (parts := self.embeddings.parts) is None:
+            return
+        runs = [self.prompted.predict(parts.debiased[self.test])]
+        yield self._score("separate: zero-shot", None, runs, fit="none")
+        runs = [self.erm.head_.predict(project_out(self.X, parts.background[self.test, None]))]
+        yield self._score("separate: ERM head, estimated background", None, runs)
+        label, background = self.data.label[self.train], parts.background[self.train]
+        for name, X in ("whole", parts.whole), ("foreground", parts.foreground):
+            heads = (
+                DebiasedProbe(random_state=seed).fit(X[self.train], label, background=background)
+                for seed in range(self.draws)
+            )
+            predictions = (head.predict(X[self.test]) for head in heads)
+            method = f"separate: DebiasedProbe on {name}"
+            yield self._score(method, None, predictions, select="class (train)")
 
     def _class_prompts(self) -> np.ndarray:
         return self.embeddings.texts([f"a photo of {name} background" for name in BACKGROUNDS])

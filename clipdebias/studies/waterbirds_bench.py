@@ -75,7 +75,9 @@ def _encode(encoder: Encoder, data: Waterbirds, pool: Pool | None, inputs: Input
     elif inputs.boxes:
         subjects["boxes"] = data.boxes(inputs.boxes, test)
 
-    images = encoder.images(data.paths(np.arange(len(test))))
+    paths = data.paths(np.arange(len(test)))
+    parts = encoder.separate(paths, subject="bird") if encoder.can_separate else None
+    images = parts.whole if parts else encoder.images(paths)
     backgrounds = None
     if inputs.backgrounds:
         backgrounds = encoder.images(data.place_paths(inputs.backgrounds, test))
@@ -87,6 +89,7 @@ def _encode(encoder: Encoder, data: Waterbirds, pool: Pool | None, inputs: Input
         pool=encoder.images(pool.paths) if pool else None,
         own_backgrounds=backgrounds,
         foregrounds=encoder.foregrounds(data.paths(test), **subjects) if subjects else None,
+        parts=parts,
     )
 
 

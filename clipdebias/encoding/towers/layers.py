@@ -63,13 +63,19 @@ class OneQueryAttention:
     def __init__(self, query: Dense, key: Dense, value: Dense, heads: int) -> None:
         self.query, self.key, self.value, self.heads = query, key, value, heads
 
-    def __call__(self, asker: Tensor, tokens: Tensor) -> Tensor:
-        """(n, width) and (n, length, width) to (n, width), before the output projection."""
+    def __call__(self, asker: Tensor, tokens: Tensor, prior: Tensor | None = None) -> Tensor:
+        """(n, width) and (n, length, width) to (n, width), before the output projection.
+
+        `prior` (n, length) multiplies each token's share of the attention.
+        """
         count, _, width = tokens.shape
         by_head = (self.heads, width // self.heads, width)
         queries = self.query(asker, by_head[1] ** -0.5).view(count, self.heads, -1)
         # The key's bias shifts all of a head's scores alike, which the softmax ignores.
         probes = torch.einsum("nhc,hcw->nhw", queries, self.key.weight.view(by_head))
-        mixed = (probes @ tokens.mT).softmax(-1) @ tokens
+        scores = probes @ tokens.mT
+        if prior is not None:
+            scores += prior.log()[:, None]
+        mixed = scores.softmax(-1) @ tokens
         values = torch.einsum("nhw,hcw->nhc", mixed, self.value.weight.view(by_head))
         return values.reshape(count, width) + self.value.bias

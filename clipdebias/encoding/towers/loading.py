@@ -10,12 +10,11 @@ from torch import Tensor
 
 from clipdebias.encoding.checkpoint import FOLDER, HUB, Checkpoint
 from clipdebias.encoding.towers.layers import Weights, under
-from clipdebias.encoding.towers.resnet import ResNet, is_plain_resnet
-from clipdebias.encoding.towers.text import CausalText, is_plain_text
-from clipdebias.encoding.towers.vit import ViT, is_plain_vit
+from clipdebias.encoding.towers.resnet import ResNet
+from clipdebias.encoding.towers.text import CausalText
+from clipdebias.encoding.towers.vit import ViT
 
 Tower = Callable[[Tensor], Tensor]
-_PLAIN_CLIP = {"embed_dim", "vision_cfg", "text_cfg", "quick_gelu"}
 
 
 class Model:
@@ -23,18 +22,15 @@ class Model:
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
         self.checkpoint, self.device = checkpoint, device
-        config = checkpoint.config
-        plain = config.keys() <= _PLAIN_CLIP and is_plain_text(config)
-        self.is_vit = plain and is_plain_vit(config["vision_cfg"])
-        self.is_resnet = plain and is_plain_resnet(config["vision_cfg"])
 
     def image_tower(self, dtype: torch.dtype) -> Tower:
         """A function of (n, height, width, 3) normalised pixels."""
-        if self.is_vit or self.is_resnet:
+        if self.checkpoint.family:
             weights = {
                 name: w.to(self.device) for name, w in under(self._weights, "visual.").items()
             }
-            return (ViT if self.is_vit else ResNet)(weights, self.checkpoint.config, dtype)
+            family = ViT if self.checkpoint.family == "vit" else ResNet
+            return family(weights, self.checkpoint.config, dtype)
         module = self._module.to(self.device)
 
         def through_open_clip(pixels: Tensor) -> Tensor:
@@ -45,7 +41,7 @@ class Model:
 
     def text_tower(self) -> Tower:
         """A function of (n, context) token ids."""
-        if self.is_vit or self.is_resnet:
+        if self.checkpoint.family:
             weights = {
                 name: w.to(self.device)
                 for name, w in self._weights.items()

@@ -1,5 +1,6 @@
 """CLIP's modified ResNet, with channels last throughout."""
 
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -7,12 +8,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from clipdebias.encoding.towers.layers import Dense, OneQueryAttention, Weights, under
-
-
-def is_plain_resnet(vision: dict[str, Any]) -> bool:
-    """Whether a configuration asks for nothing that `ResNet` leaves out."""
-    known = {"image_size", "layers", "width", "head_width", "patch_size"}
-    return vision.keys() <= known and isinstance(vision.get("layers"), list | tuple)
 
 
 class _Conv:
@@ -108,6 +103,10 @@ class ResNet:
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """Embed (n, height, width, 3) normalised pixels."""
+        return self.pool(self.tokens(pixels))
+
+    def tokens(self, pixels: Tensor) -> Tensor:
+        """The feature map's mean and its cells, as they enter the attention pool."""
         x = self.entry(pixels).to(self.dtype).relu_()
         for conv in self.stem:
             x = conv(x).relu_()
@@ -115,5 +114,24 @@ class ResNet:
         for block in self.blocks:
             x = block(x)
         cells = x.flatten(1, 2).float()
-        tokens = torch.cat([cells.mean(dim=1, keepdim=True), cells], dim=1) + self.positions
+        return torch.cat([cells.mean(dim=1, keepdim=True), cells], dim=1) + self.positions
+
+    def pool(self, tokens: Tensor) -> Tensor:
         return self.projection(self.attention(tokens[:, 0], tokens))
+
+    def cells(self, tokens: Tensor) -> Tensor:
+        """An embedding of each cell by itself: (n, cells, d)."""
+        return self._cell_projection(tokens[:, 1:])
+
+    def pool_part(self, tokens: Tensor, weights: Tensor) -> Tensor:
+        """Run the attention pool again, as if the image had only its weighted cells."""
+        cells, shares = tokens[:, 1:], weights / weights.sum(dim=1, keepdim=True)
+        mean = (shares[:, None] @ cells)[:, 0] - shares @ self.positions[1:] + self.positions[0]
+        prior = F.pad(weights / weights.amax(dim=1, keepdim=True), (1, 0), value=1)
+        return self.projection(self.attention(mean, torch.cat([mean[:, None], cells], 1), prior))
+
+    @cached_property
+    def _cell_projection(self) -> Dense:
+        value = self.attention.value
+        bias = self.projection(value.bias[None])[0]
+        return Dense(self.projection.weight @ value.weight, bias, torch.float32)

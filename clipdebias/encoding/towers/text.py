@@ -11,12 +11,6 @@ from clipdebias.encoding.towers.transformer import Transformer
 _TOKENS_PER_BATCH = 1024
 
 
-def is_plain_text(config: dict[str, Any]) -> bool:
-    """Whether a model's text tower is causal and pools at the end-of-text token."""
-    known = {"context_length", "vocab_size", "width", "heads", "layers", "mlp_ratio"}
-    return "text_cfg" in config and config["text_cfg"].keys() <= known
-
-
 class CausalText:
     """Always float32: prompts are few, and their vectors steer everything else."""
 
@@ -40,7 +34,7 @@ class CausalText:
             alike = (lengths == length).nonzero()[:, 0]
             for rows in alike.split(self._batch_size(length)):
                 x = self.vocabulary[tokens[rows, :length]] + self.positions[:length]
-                pooled[rows] = self.transformer(x, position=-1, causal=True)
+                pooled[rows] = self.transformer.last.read(self.transformer.advance(x, True), -1)
         return self.norm(pooled) @ self.projection
 
     def _batch_size(self, length: int) -> int:

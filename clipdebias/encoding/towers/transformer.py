@@ -46,16 +46,24 @@ class Block:
 
     def read(self, x: Tensor, position: int) -> Tensor:
         """This block's output at one position, which attends to all of `x`."""
+        normed = self.norm_1(x)
+        mixed = OneQueryAttention(*self._split_qkv(), self.heads)(normed[:, position], normed)
+        token = x[:, position].clone(memory_format=torch.contiguous_format)
+        self._finish(token, mixed)
+        return token
+
+    def values(self, x: Tensor) -> Tensor:
+        """What each token would add to one that attended to it alone."""
+        _, _, value = self._split_qkv()
+        return self.dense["out"](value(self.norm_1(x)))
+
+    def _split_qkv(self) -> tuple[Dense, Dense, Dense]:
         qkv = self.dense["qkv"]
         query, key, value = (
             Dense(weight, bias, weight.dtype)
             for weight, bias in zip(qkv.weight.chunk(3), qkv.bias.chunk(3), strict=True)
         )
-        normed = self.norm_1(x)
-        mixed = OneQueryAttention(query, key, value, self.heads)(normed[:, position], normed)
-        token = x[:, position].clone(memory_format=torch.contiguous_format)
-        self._finish(token, mixed)
-        return token
+        return query, key, value
 
     def _finish(self, x: Tensor, mixed: Tensor) -> None:
         self.layers["out"].add_to(x, mixed)
@@ -66,7 +74,7 @@ class Block:
 
 
 class Transformer:
-    """A stack of blocks of which only one token's output is wanted."""
+    """A stack of blocks. The last is kept apart, as only one token's output is wanted of it."""
 
     def __init__(
         self, weights: Weights, heads: int, quick: bool, dtype: torch.dtype, stream: torch.dtype
@@ -76,8 +84,8 @@ class Transformer:
         self.blocks = [Block(block, heads, quick, dtype, stream) for block in early]
         self.last = Block(final, heads, quick, stream, stream)
 
-    def __call__(self, x: Tensor, position: int, causal: bool = False) -> Tensor:
-        """The output at `position`. Overwrites `x`."""
+    def advance(self, x: Tensor, causal: bool = False) -> Tensor:
+        """Take `x` through all but the last block, in place."""
         for block in self.blocks:
             block.update(x, causal)
-        return self.last.read(x, position)
+        return x

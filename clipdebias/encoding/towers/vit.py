@@ -10,12 +10,6 @@ from clipdebias.encoding.towers.layers import Norm, Weights, under
 from clipdebias.encoding.towers.transformer import Transformer
 
 
-def is_plain_vit(vision: dict[str, Any]) -> bool:
-    """Whether a configuration asks for nothing that `ViT` leaves out."""
-    known = {"image_size", "layers", "width", "head_width", "mlp_ratio", "patch_size"}
-    return vision.keys() <= known and isinstance(vision.get("layers", 12), int)
-
-
 class ViT:
     def __init__(self, weights: Weights, config: dict[str, Any], dtype: torch.dtype) -> None:
         # bfloat16 has too few digits to accumulate a residual stream; float16 has enough.
@@ -35,10 +29,23 @@ class ViT:
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """Embed (n, height, width, 3) normalised pixels."""
+        return self.pool(self.tokens(pixels))
+
+    def tokens(self, pixels: Tensor) -> Tensor:
+        """The class token and the patches, as they enter the last block."""
         high, wide = self.patch_size
         patches = pixels.unfold(1, high, high).unfold(2, wide, wide).permute(0, 1, 2, 4, 5, 3)
         patches = patches.to(self.patch_weight.dtype).flatten(3).flatten(1, 2)
         x = self.positions.repeat(len(pixels), 1, 1)
         x[:, 1:] += F.linear(patches, self.patch_weight)
-        pooled = self.transformer(self.norm_pre(x), position=0)
-        return self.norm_post(pooled.float()) @ self.projection
+        return self.transformer.advance(self.norm_pre(x))
+
+    def pool(self, tokens: Tensor) -> Tensor:
+        return self._embed(self.transformer.last.read(tokens, 0))
+
+    def cells(self, tokens: Tensor) -> Tensor:
+        """An embedding of each patch by itself: (n, patches, d)."""
+        return self._embed(self.transformer.last.values(tokens[:, 1:]))
+
+    def _embed(self, x: Tensor) -> Tensor:
+        return self.norm_post(x.float()) @ self.projection
