@@ -102,8 +102,7 @@ class _Observer:
 def calibrate(tower: ViT, pixels: Tensor) -> np.ndarray:
     """The statistics that `quantize` needs, as one flat vector."""
     notes: list[Tensor] = []
-    for block in tower.transformer.blocks:
-        block.layers = {role: _Observer(dense, notes) for role, dense in block.dense.items()}
+    tower.transformer.convert(lambda dense: _Observer(dense, notes))
     tower(pixels)
     return torch.cat(notes).numpy()
 
@@ -111,11 +110,13 @@ def calibrate(tower: ViT, pixels: Tensor) -> np.ndarray:
 def quantize(tower: ViT, statistics: np.ndarray) -> None:
     """Switch all but the last block to 8 bits."""
     rest = torch.tensor(statistics)
-    for block in tower.transformer.blocks:
-        for role, dense in block.dense.items():
-            width = dense.weight.shape[1]
-            mine, rest = rest.tensor_split([3 * width])
-            block.layers[role] = Int8Dense(dense, *mine.view(3, width))
+
+    def in_8_bits(dense: Dense) -> Int8Dense:
+        nonlocal rest
+        mine, rest = rest.tensor_split([3 * dense.weight.shape[1]])
+        return Int8Dense(dense, *mine.view(3, -1))
+
+    tower.transformer.convert(in_8_bits)
 
 
 def _floored(sizes: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """The transformer that the ViT and text towers share."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -83,6 +85,11 @@ class Transformer:
         *early, final = (under(weights, f"resblocks.{index}.") for index in range(depth))
         self.blocks = [Block(block, heads, quick, dtype, stream) for block in early]
         self.last = Block(final, heads, quick, stream, stream)
+
+    def convert(self, make: Callable[[Dense], Projection]) -> None:
+        """Replace each projection, in order, in all but the last block."""
+        for block in self.blocks:
+            block.layers = {role: make(dense) for role, dense in block.dense.items()}
 
     def advance(self, x: Tensor, causal: bool = False) -> Tensor:
         """Take `x` through all but the last block, in place."""
