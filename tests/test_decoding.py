@@ -7,8 +7,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from clipdebias import BadImageError
-from clipdebias.encoding.decoding import as_seen, model_view, open_image
-from clipdebias.encoding.geometry import Preprocessing
+from clipdebias.encoding.decoding import Viewer, as_seen, open_image
+from clipdebias.encoding.geometry import Preprocessing, simd_resize
 
 Turn = Image.Transpose
 # What a camera stores, for each EXIF orientation, of an upright scene.
@@ -43,7 +43,7 @@ def test_pictures_are_turned_upright(crops, orientation, format):
 @pytest.mark.parametrize("orientation", STORED)
 def test_a_large_jpeg_decoded_small_shows_the_same_view(crops, orientation):
     content = turned(crops[1].resize((1003, 701)), orientation, "JPEG")
-    full, shrunken = (model_view(content, Preprocessing(48, 48), over) for over in (None, 1.5))
+    full, shrunken = (Viewer(Preprocessing(48, 48), over)(content) for over in (None, 1.5))
     assert 0 < np.abs(np.asarray(full, int) - shrunken).mean() < 1.5
 
 
@@ -86,7 +86,14 @@ def test_a_users_image_is_not_changed(tiny, crops):
 
 def test_a_thin_strip_is_cropped_before_it_is_enlarged():
     strip = Image.new("RGB", (1, 500_000), "red")  # resized whole, it would take 100 GB
-    assert model_view(strip, Preprocessing(224, 224), None).getcolors() == [(224**2, (255, 0, 0))]
+    assert (Viewer(Preprocessing(224, 224))(strip) == (255, 0, 0)).all()
+
+
+@pytest.mark.parametrize("size", [(1, 1), (100, 100), (100, 230), (640, 99)])
+def test_the_simd_resize_follows_pillows(crops, size):
+    image, preprocessing = crops[0].resize(size), Preprocessing(100, 100)
+    exact, hurried = Viewer(preprocessing)(image), Viewer(preprocessing, None, simd_resize)(image)
+    assert np.abs(exact.astype(int) - hurried).mean() < 0.05
 
 
 def test_a_decompression_bomb_is_named(tiny, photos, monkeypatch):

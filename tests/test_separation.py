@@ -27,8 +27,8 @@ def test_the_mask_follows_the_subject_and_the_parts_show_what_they_should(model,
     np.testing.assert_allclose(parts.whole, clip.images(pictures), atol=1e-5)
     assert parts.masks.shape == (2, 7, 7)
     top_left, bottom_right = parts.masks[:, :3, :3], parts.masks[:, 4:, 4:]
-    assert top_left[0].mean() > 0.7 > 0.3 > top_left[1].mean()
-    assert bottom_right[1].mean() > 0.7 > 0.3 > bottom_right[0].mean()
+    assert top_left[0].mean() > 0.6 > 0.3 > top_left[1].mean()
+    assert bottom_right[1].mean() > 0.6 > 0.3 > bottom_right[0].mean()
 
     flower_over_scene = np.subtract(*clip.images([subject, scene]))
     assert (

@@ -1,6 +1,7 @@
 """Reading a picture as a person sees it: upright, 8-bit RGB, on white, first frame."""
 
 import io
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -8,7 +9,7 @@ from importlib.util import find_spec
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from clipdebias.encoding.geometry import Preprocessing
+from clipdebias.encoding.geometry import Preprocessing, Resize, pillow_resize
 
 _HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
 # The EXIF orientations that swap width and height, and those by where the first stored pixel is.
@@ -35,7 +36,7 @@ def open_image(content: bytes | Image.Image) -> Image.Image:
 def as_seen(image: Image.Image) -> Image.Image:
     """Decode to RGB. The image given is left as it is."""
     image.load()
-    if orientation(image) != 1:
+    if _orientation(image) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
         image = _to_8_bits(image)
@@ -46,37 +47,42 @@ def as_seen(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def model_view(
-    content: bytes | Image.Image, preprocessing: Preprocessing, oversampling: float | None
-) -> Image.Image:
-    """Decode and fit a picture to a model's input.
+@dataclass(frozen=True)
+class Viewer:
+    """Decodes a picture and fits it to a model's input.
 
     With `oversampling`, a large JPEG is decoded at 1/2, 1/4 or 1/8 of its size, as long as that
     leaves this many pixels across for each one that the model sees.
     """
-    image = open_image(content)
-    if oversampling is None or isinstance(content, Image.Image) or not is_jpeg(image):
+
+    preprocessing: Preprocessing
+    oversampling: float | None = None
+    resize: Resize = pillow_resize
+
+    def __call__(self, content: bytes | Image.Image) -> np.ndarray:
+        image = open_image(content)
+        if self.oversampling is None or isinstance(content, Image.Image) or not _is_jpeg(image):
+            image = as_seen(image)
+            return self.preprocessing.fit(image, image.size, None, self.resize)
+        width, height = image.size
+        least = round(self.oversampling * max(self.preprocessing.width, self.preprocessing.height))
+        image.draft(None, (least, least))
+        shrink, turn = round(width / image.width), _orientation(image)
+        if turn in _SIDEWAYS:
+            width, height = height, width
         image = as_seen(image)
-        return preprocessing.fit(image, image.size)
-    width, height = image.size
-    least = round(oversampling * max(preprocessing.width, preprocessing.height))
-    image.draft(None, (least, least))
-    shrink, turn = round(width / image.width), orientation(image)
-    if turn in _SIDEWAYS:
-        width, height = height, width
-    image = as_seen(image)
-    # Shrinking rounds the size up, and turning the picture upright may move that spare edge.
-    left = image.width - width / shrink if turn in _STARTS_RIGHT else 0
-    top = image.height - height / shrink if turn in _STARTS_BELOW else 0
-    within = left, top, left + width / shrink, top + height / shrink
-    return preprocessing.fit(image, (width, height), within if shrink > 1 else None)
+        # Shrinking rounds the size up, and turning the picture upright may move that spare edge.
+        left = image.width - width / shrink if turn in _STARTS_RIGHT else 0
+        top = image.height - height / shrink if turn in _STARTS_BELOW else 0
+        within = (left, top, left + width / shrink, top + height / shrink) if shrink > 1 else None
+        return self.preprocessing.fit(image, (width, height), within, self.resize)
 
 
-def is_jpeg(image: Image.Image) -> bool:
+def _is_jpeg(image: Image.Image) -> bool:
     return image.format in ("JPEG", "MPO")  # many cameras and phones write MPO
 
 
-def orientation(image: Image.Image) -> int:
+def _orientation(image: Image.Image) -> int:
     return image.getexif().get(ExifTags.Base.Orientation, 1)
 
 

@@ -1,12 +1,32 @@
 """Resizing and cropping a picture to a model's input, as open_clip's transforms do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from PIL import Image
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
+Resize = Callable[[Image.Image, tuple[int, int], str], np.ndarray]
 _MOST_CROPPED = 32  # times the model's input that a picture may take up before its crop
+
+
+def pillow_resize(
+    image: Image.Image, size: tuple[int, int], kernel: str, box: Box | None = None
+) -> np.ndarray:
+    """The very pixels that open_clip gets."""
+    return np.asarray(image.resize(size, Image.Resampling[kernel.upper()], box))
+
+
+def simd_resize(image: Image.Image, size: tuple[int, int], kernel: str) -> np.ndarray:
+    """Several times faster, and one level off in about one pixel of 300."""
+    import torch
+
+    # Four channels is the layout that both Pillow and torch's 8-bit kernel work in.
+    pixels = torch.frombuffer(bytearray(image.tobytes("raw", "RGBX")), dtype=torch.uint8)
+    batch = pixels.view(1, image.height, image.width, 4).permute(0, 3, 1, 2)
+    resized = torch.nn.functional.interpolate(batch, size[::-1], mode=kernel, antialias=True)
+    return resized.numpy()[0, :3].transpose(1, 2, 0)
 
 
 @dataclass(frozen=True)
@@ -32,32 +52,28 @@ class Preprocessing:
         ratio = pick(width / self.width, height / self.height)
         return max(1, round(width / ratio)), max(1, round(height / ratio))
 
-    def crop_corner(self, scaled_width: int, scaled_height: int) -> tuple[int, int]:
-        """The left and top of the centre crop in the resized picture."""
-        return round((scaled_width - self.width) / 2), round((scaled_height - self.height) / 2)
-
     def fit(
-        self, image: Image.Image, size: tuple[int, int], within: Box | None = None
-    ) -> Image.Image:
+        self, image: Image.Image, size: tuple[int, int], within: Box | None, resize: Resize
+    ) -> np.ndarray:
         """The model's view of an RGB picture of `size`, which may be shrunken to lie `within`."""
-        resample = Image.Resampling["BILINEAR" if self.interpolation == "bilinear" else "BICUBIC"]
+        kernel = "bilinear" if self.interpolation == "bilinear" else "bicubic"
         width, height = self.scaled_size(*size)
         if self.resize_mode == "longest":
-            canvas = Image.new("RGB", (self.width, self.height), (self.fill_color,) * 3)
-            corner = (self.width - width) // 2, (self.height - height) // 2
-            canvas.paste(image.resize((width, height), resample), corner)
+            canvas = np.full((self.height, self.width, 3), self.fill_color, np.uint8)
+            left, top = (self.width - width) // 2, (self.height - height) // 2
+            canvas[top : top + height, left : left + width] = resize(image, (width, height), kernel)
             return canvas
-        left, top = self.crop_corner(width, height)
-        crop = left, top, left + self.width, top + self.height
+        left, top = round((width - self.width) / 2), round((height - self.height) / 2)
+        right, bottom = left + self.width, top + self.height
         if within is None and width * height <= _MOST_CROPPED * self.width * self.height:
-            return image.resize((width, height), resample).crop(crop)
+            return resize(image, (width, height), kernel)[top:bottom, left:right]
         # Resizing only what survives the crop differs in rounding alone. It keeps a thin strip
         # from growing to gigabytes, and allows for the part-pixel at a shrunken JPEG's edge.
         x0, y0, x1, y1 = within or (0, 0, *size)
         box = (
-            x0 + crop[0] * (x1 - x0) / width,
-            y0 + crop[1] * (y1 - y0) / height,
-            x0 + crop[2] * (x1 - x0) / width,
-            y0 + crop[3] * (y1 - y0) / height,
+            x0 + left * (x1 - x0) / width,
+            y0 + top * (y1 - y0) / height,
+            x0 + right * (x1 - x0) / width,
+            y0 + bottom * (y1 - y0) / height,
         )
-        return image.resize((self.width, self.height), resample, box)
+        return pillow_resize(image, (self.width, self.height), kernel, box)

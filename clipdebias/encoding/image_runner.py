@@ -10,13 +10,15 @@ from torch import Tensor
 
 from clipdebias.encoding import hardware
 from clipdebias.encoding.cache import Shelf
+from clipdebias.encoding.decoding import Viewer
 from clipdebias.encoding.device_tower import DeviceTower
+from clipdebias.encoding.geometry import pillow_resize, simd_resize
 from clipdebias.encoding.image_job import Outcomes
 from clipdebias.encoding.prefetch import ahead, chunks, thread_count, thread_pool
 from clipdebias.encoding.sources import BadImageError, Picture
 from clipdebias.encoding.towers.loading import Model
 
-# Decoded pixels kept across for each one that the model sees; see `model_view`.
+# Decoded pixels kept across for each one that the model sees; see `Viewer`.
 _OVERSAMPLING = {"exact": None, "auto": 3.0, "fast": 1.5}
 
 
@@ -28,7 +30,10 @@ class ImageRunner:
             self.towers = [DeviceTower(model, precision, calibration) for model in models]
         self.batch_size = batch_size or self.towers[0].batch_size
         self.preprocessing = models[0].checkpoint.preprocessing
-        self.oversampling = _OVERSAMPLING[precision]
+        # Beside a model in float32 on the CPU, resizing takes too little time to approximate.
+        is_hurried = precision == "fast" or (precision == "auto" and models[0].device.type != "cpu")
+        resize = simd_resize if is_hurried else pillow_resize
+        self.viewer = Viewer(self.preprocessing, _OVERSAMPLING[precision], resize)
         self.gpus = sum(tower.device.type == "cuda" for tower in self.towers)
 
     def run(self, pictures: Sequence[Picture], prompts: np.ndarray | None) -> Outcomes:
@@ -50,7 +55,7 @@ class ImageRunner:
 
         def fill(picture: Picture, slot: np.ndarray) -> BadImageError | None:
             try:
-                slot[:] = picture.pixels(self.preprocessing, self.oversampling)
+                slot[:] = picture.pixels(self.viewer)
             except BadImageError as fault:
                 return fault
             return None

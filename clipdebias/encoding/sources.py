@@ -11,8 +11,7 @@ import numpy as np
 from PIL import Image
 
 from clipdebias.encoding.cache import digest
-from clipdebias.encoding.decoding import as_seen, model_view, open_image
-from clipdebias.encoding.geometry import Preprocessing
+from clipdebias.encoding.decoding import Viewer, as_seen, open_image
 from clipdebias.encoding.regions import Region
 
 Source = str | os.PathLike[str] | Image.Image
@@ -89,13 +88,13 @@ class Picture:
                 raise ValueError("it changed while it was being encoded")
             return content
 
-    def pixels(self, preprocessing: Preprocessing, oversampling: float | None) -> np.ndarray:
+    def pixels(self, viewer: Viewer) -> np.ndarray:
         """What the model sees, as (height, width, 3) bytes."""
         content = self.content()
         with self._blamed():
             if self.region is not None:
                 content = self.region.apply(as_seen(open_image(content)))
-            return np.asarray(model_view(content, preprocessing, oversampling))
+            return viewer(content)
 
     def error(self, reason: str) -> BadImageError:
         is_image = isinstance(self.source, Image.Image)
