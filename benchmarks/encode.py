@@ -45,13 +45,14 @@ def cosines(vectors, reference):
 def report(seconds, outputs, reference, peers):
     """`peers` names, for each contender, the one that it is measured against."""
     rows = []
-    for name, took in seconds.items():
-        closeness = cosines(outputs[name], reference)
+    rates = {name: len(outputs[name]) / took for name, took in seconds.items()}
+    for name, rate in rates.items():
+        closeness = cosines(outputs[name], reference[: len(outputs[name])])
         rows.append(
             {
                 "Contender": name,
-                "Per second": f"{len(reference) / took:.2f}",
-                "Against the peer": f"{seconds[peers[name]] / took:.2f}x" if name in peers else "",
+                "Per second": f"{rate:.2f}",
+                "Against the peer": f"{rate / rates[peers[name]]:.2f}x" if name in peers else "",
                 "Mean cosine": f"{closeness.mean():.6f}",
                 "Lowest": f"{closeness.min():.6f}",
             }
@@ -106,7 +107,7 @@ def images(
     count: int = 500,
     rounds: int = 3,
     large: int = typer.Option(0, help="Use this many photos, enlarged to 12 megapixels, in turn."),
-    openvino: bool = False,
+    openvino: int = typer.Option(0, help="Also time OpenVINO, on this many of the images."),
 ):
     """JPEG files to vectors."""
     with tempfile.TemporaryDirectory() as folder:
@@ -125,7 +126,9 @@ def images(
             contenders[level] = encoder(model, pretrained, device, level).images
             peers[level] = f"open_clip: {setup}"
         if openvino:
-            contenders["OpenVINO"], peers["OpenVINO"] = openvino_images(peer, setup), peers[level]
+            converted = openvino_images(peer, setup)
+            contenders["OpenVINO"] = lambda paths: converted(paths[:openvino])
+            peers["OpenVINO"] = peers[level]
         for run in contenders.values():
             run(paths[: setup.batch] if device == "cpu" else paths)
         seconds, outputs = race(contenders, paths, rounds)

@@ -8,7 +8,7 @@ from PIL import ExifTags, Image
 
 from clipdebias import BadImageError
 from clipdebias.encoding.decoding import Viewer, as_seen, open_image
-from clipdebias.encoding.geometry import Preprocessing, simd_resize
+from clipdebias.encoding.geometry import Preprocessing
 
 Turn = Image.Transpose
 # What a camera stores, for each EXIF orientation, of an upright scene.
@@ -92,7 +92,7 @@ def test_a_thin_strip_is_cropped_before_it_is_enlarged():
 @pytest.mark.parametrize("size", [(1, 1), (100, 100), (100, 230), (640, 99)])
 def test_the_simd_resize_follows_pillows(crops, size):
     image, preprocessing = crops[0].resize(size), Preprocessing(100, 100)
-    exact, hurried = Viewer(preprocessing)(image), Viewer(preprocessing, None, simd_resize)(image)
+    exact, hurried = Viewer(preprocessing)(image), Viewer(preprocessing, simd_above=0)(image)
     assert np.abs(exact.astype(int) - hurried).mean() < 0.05
 
 

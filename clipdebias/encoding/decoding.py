@@ -1,6 +1,7 @@
 """Reading a picture as a person sees it: upright, 8-bit RGB, on white, first frame."""
 
 import io
+import math
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -9,7 +10,7 @@ from importlib.util import find_spec
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from clipdebias.encoding.geometry import Preprocessing, Resize, pillow_resize
+from clipdebias.encoding.geometry import Box, Preprocessing, pillow_resize, simd_resize
 
 _HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
 # The EXIF orientations that swap width and height, and those by where the first stored pixel is.
@@ -52,18 +53,19 @@ class Viewer:
     """Decodes a picture and fits it to a model's input.
 
     With `oversampling`, a large JPEG is decoded at 1/2, 1/4 or 1/8 of its size, as long as that
-    leaves this many pixels across for each one that the model sees.
+    leaves this many pixels across for each one that the model sees. Pictures of more than
+    `simd_above` pixels take the faster, slightly inexact resize.
     """
 
     preprocessing: Preprocessing
     oversampling: float | None = None
-    resize: Resize = pillow_resize
+    simd_above: float = math.inf
 
     def __call__(self, content: bytes | Image.Image) -> np.ndarray:
         image = open_image(content)
         if self.oversampling is None or isinstance(content, Image.Image) or not _is_jpeg(image):
             image = as_seen(image)
-            return self.preprocessing.fit(image, image.size, None, self.resize)
+            return self._fit(image, image.size, None)
         width, height = image.size
         least = round(self.oversampling * max(self.preprocessing.width, self.preprocessing.height))
         image.draft(None, (least, least))
@@ -75,7 +77,11 @@ class Viewer:
         left = image.width - width / shrink if turn in _STARTS_RIGHT else 0
         top = image.height - height / shrink if turn in _STARTS_BELOW else 0
         within = (left, top, left + width / shrink, top + height / shrink) if shrink > 1 else None
-        return self.preprocessing.fit(image, (width, height), within, self.resize)
+        return self._fit(image, (width, height), within)
+
+    def _fit(self, image: Image.Image, size: tuple[int, int], within: Box | None) -> np.ndarray:
+        resize = simd_resize if image.width * image.height > self.simd_above else pillow_resize
+        return self.preprocessing.fit(image, size, within, resize)
 
 
 def _is_jpeg(image: Image.Image) -> bool:

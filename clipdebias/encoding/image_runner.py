@@ -12,14 +12,25 @@ from clipdebias.encoding import hardware
 from clipdebias.encoding.cache import Shelf
 from clipdebias.encoding.decoding import Viewer
 from clipdebias.encoding.device_tower import DeviceTower
-from clipdebias.encoding.geometry import pillow_resize, simd_resize
 from clipdebias.encoding.image_job import Outcomes
 from clipdebias.encoding.prefetch import ahead, chunks, thread_count, thread_pool
 from clipdebias.encoding.sources import BadImageError, Picture
 from clipdebias.encoding.towers.loading import Model
 
-# Decoded pixels kept across for each one that the model sees; see `Viewer`.
-_OVERSAMPLING = {"exact": None, "auto": 3.0, "fast": 1.5}
+
+def _choose_viewer(model: Model, precision: str) -> Viewer:
+    """The fastest reading of pictures that holds the precision level.
+
+    CLIP, and above all its ResNet, notices pixels that are a single level off.
+    """
+    preprocessing = model.checkpoint.preprocessing
+    if precision == "exact":
+        return Viewer(preprocessing)
+    if precision == "fast":
+        oversampling = 2 if model.checkpoint.family == "vit" else 4
+        return Viewer(preprocessing, oversampling, simd_above=0)
+    # Beside a model on the CPU, resizing a small picture takes too little time to approximate.
+    return Viewer(preprocessing, simd_above=1e6 if model.device.type == "cpu" else 0)
 
 
 class ImageRunner:
@@ -30,10 +41,7 @@ class ImageRunner:
             self.towers = [DeviceTower(model, precision, calibration) for model in models]
         self.batch_size = batch_size or self.towers[0].batch_size
         self.preprocessing = models[0].checkpoint.preprocessing
-        # Beside a model in float32 on the CPU, resizing takes too little time to approximate.
-        is_hurried = precision == "fast" or (precision == "auto" and models[0].device.type != "cpu")
-        resize = simd_resize if is_hurried else pillow_resize
-        self.viewer = Viewer(self.preprocessing, _OVERSAMPLING[precision], resize)
+        self.viewer = _choose_viewer(models[0], precision)
         self.gpus = sum(tower.device.type == "cuda" for tower in self.towers)
 
     def run(self, pictures: Sequence[Picture], prompts: np.ndarray | None) -> Outcomes:

@@ -7,12 +7,15 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
+from threadpoolctl import ThreadpoolController
 
 from clipdebias.labels import balancing_weights, group_codes, stratified_folds
 from clipdebias.probes.base import LinearHead, class_scores
 
 # Candidates for C on rows whose total variance is 1.
 _STRENGTHS = np.logspace(-2, 4, 13)
+_SMALL = 30_000_000  # values, below which one thread is several times faster
+_THREADS = ThreadpoolController()
 
 
 class LinearProbe(LinearHead):
@@ -65,8 +68,10 @@ class LinearProbe(LinearHead):
         groups = group_codes(classes, attribute) if self.balance == "groups" else classes
         weights = balancing_weights(groups) if self.balance else np.ones(len(X))
 
-        self.C_ = self.C or self._choose_strength(X, classes, groups, weights)
-        head = self._solver().set_params(C=self.C_).fit(X, classes, weights)
+        # L-BFGS alternates between NumPy's and SciPy's BLAS, whose idle threads then fight.
+        with _THREADS.limit(limits=1 if X.size < _SMALL else None, user_api="blas"):
+            self.C_ = self.C or self._choose_strength(X, classes, groups, weights)
+            head = self._solver().set_params(C=self.C_).fit(X, classes, weights)
         self.coef_, self.intercept_, self.n_iter_ = head.coef_, head.intercept_, head.n_iter_
         return self
 

@@ -26,11 +26,11 @@ def run_demo(encoder: Encoder) -> Iterator[str]:
     before = group_report(test.label, plain.predict(X_test), attribute=test.background)
     yield f"1. A linear probe on CLIP {encoder.model} learns the background:\n\n{before}"
 
-    fixed = ProjectedProbe(plain, pool=pool, source="nearest").fit(X_train, train.label)
+    fixed = ProjectedProbe(plain, pool=pool, k=10).fit(X_train, train.label)
     after = group_report(test.label, fixed.predict(X_test), attribute=test.background)
     yield (
-        f"2. The same probe, with the {fixed.k} nearest of {len(pool)} bare backgrounds projected "
-        f"out of each test picture:\n\n{after}"
+        f"2. The same probe, with {fixed.k} of {len(pool)} bare backgrounds, drawn at random, "
+        f"projected out\nof each test picture:\n\n{after}"
     )
     yield (
         f"Worst-group accuracy: {before.worst:.1%} before, {after.worst:.1%} after.\n"
