@@ -89,7 +89,7 @@ def test_a_thin_strip_is_cropped_before_it_is_enlarged():
     assert (Viewer(Preprocessing(224, 224))(strip) == (255, 0, 0)).all()
 
 
-@pytest.mark.parametrize("size", [(1, 1), (100, 100), (100, 230), (640, 99)])
+@pytest.mark.parametrize("size", [(1, 1), (100, 100), (100, 230), (640, 99), (1300, 900)])
 def test_the_simd_resize_follows_pillows(crops, size):
     image, preprocessing = crops[0].resize(size), Preprocessing(100, 100)
     exact, hurried = Viewer(preprocessing)(image), Viewer(preprocessing, simd_above=0)(image)

@@ -8,10 +8,12 @@ from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from clipdebias.encoding.geometry import Box, Preprocessing, pillow_resize, simd_resize
 
+_SMALL_PIXELS = 4_000_000
 _HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
 # The EXIF orientations that swap width and height, and those by where the first stored pixel is.
 _SIDEWAYS, _STARTS_RIGHT, _STARTS_BELOW = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
@@ -62,13 +64,14 @@ class Viewer:
     simd_above: float = math.inf
 
     def __call__(self, content: bytes | Image.Image) -> np.ndarray:
+        if self.simd_above == 0 and (pixels := self._plain_jpeg(content)) is not None:
+            return self.preprocessing.fit(pixels, (pixels.shape[1], len(pixels)), None, simd_resize)
         image = open_image(content)
         if self.oversampling is None or isinstance(content, Image.Image) or not _is_jpeg(image):
             image = as_seen(image)
             return self._fit(image, image.size, None)
         width, height = image.size
-        least = round(self.oversampling * max(self.preprocessing.width, self.preprocessing.height))
-        image.draft(None, (least, least))
+        image.draft(None, (round(self._least_side), round(self._least_side)))
         shrink, turn = round(width / image.width), _orientation(image)
         if turn in _SIDEWAYS:
             width, height = height, width
@@ -76,8 +79,35 @@ class Viewer:
         # Shrinking rounds the size up, and turning the picture upright may move that spare edge.
         left = image.width - width / shrink if turn in _STARTS_RIGHT else 0
         top = image.height - height / shrink if turn in _STARTS_BELOW else 0
-        within = (left, top, left + width / shrink, top + height / shrink) if shrink > 1 else None
-        return self._fit(image, (width, height), within)
+        within = left, top, left + width / shrink, top + height / shrink
+        return self._fit(
+            image, (width, height), within if width % shrink or height % shrink else None
+        )
+
+    @property
+    def _least_side(self) -> float:
+        side = max(self.preprocessing.width, self.preprocessing.height)
+        return side * (self.oversampling or math.inf)
+
+    def _plain_jpeg(self, content: bytes | Image.Image) -> np.ndarray | None:
+        """The pixels of a sound, upright JPEG that is wanted at full size; otherwise None.
+
+        They are the pixels that Pillow gives. But Pillow holds the GIL for so much of a small
+        file that more than four threads gain nothing, and a GPU needs sixteen.
+        """
+        if not isinstance(content, bytes) or not content.startswith(b"\xff\xd8"):
+            return None
+        try:
+            height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
+            is_small = height * width <= _SMALL_PIXELS and min(height, width) < 2 * self._least_side
+            if not is_small or colours not in ("YCbCr", "Gray"):
+                return None
+            has_tags = b"Exif" in content or b"Orientation" in content
+            if has_tags and _orientation(open_image(content)) != 1:
+                return None
+            return simplejpeg.decode_jpeg(content)
+        except (ValueError, KeyError):  # Pillow will say what is wrong, if anything is
+            return None
 
     def _fit(self, image: Image.Image, size: tuple[int, int], within: Box | None) -> np.ndarray:
         resize = simd_resize if image.width * image.height > self.simd_above else pillow_resize

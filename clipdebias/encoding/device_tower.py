@@ -9,6 +9,7 @@ from torch import Tensor
 
 from clipdebias.encoding import hardware
 from clipdebias.encoding.cache import Shelf
+from clipdebias.encoding.replay import Replay
 from clipdebias.encoding.towers import int8
 from clipdebias.encoding.towers.loading import Model
 from clipdebias.encoding.towers.resnet import ResNet
@@ -45,6 +46,9 @@ class DeviceTower:
             tokens = len(tower.positions) if isinstance(tower, ViT) else 200
             self.batch_size = 2 * max(1, _CPU_TOKENS // (2 * tokens))  # Strassen halves it
         self._most_rows: int | None = None  # learnt by running out of memory
+        self._replay = None
+        if self.device.type == "cuda" and model.checkpoint.family:
+            self._replay = Replay(lambda pixels: self._forward(pixels, None), self.device)
 
     def start(self, pixels: Tensor, prompts: Tensor | None) -> Callable[[], np.ndarray]:
         """Queue a batch on the device; the function returned waits for its vectors.
@@ -65,6 +69,8 @@ class DeviceTower:
         return wait
 
     def _within_memory(self, pixels: Tensor, prompts: Tensor | None) -> Tensor:
+        if prompts is None and self._replay and self._replay.takes(pixels):
+            return self._replay(pixels)
         while True:
             rows = min(len(pixels), self._most_rows or len(pixels))
             try:

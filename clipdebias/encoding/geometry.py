@@ -7,26 +7,44 @@ import numpy as np
 from PIL import Image
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
-Resize = Callable[[Image.Image, tuple[int, int], str], np.ndarray]
+Pixels = Image.Image | np.ndarray  # RGB
+Resize = Callable[[Pixels, tuple[int, int], str], np.ndarray]
+_BAND_PIXELS = 250_000
 _MOST_CROPPED = 32  # times the model's input that a picture may take up before its crop
 
 
 def pillow_resize(
-    image: Image.Image, size: tuple[int, int], kernel: str, box: Box | None = None
+    image: Pixels, size: tuple[int, int], kernel: str, box: Box | None = None
 ) -> np.ndarray:
     """The very pixels that open_clip gets."""
+    image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
     return np.asarray(image.resize(size, Image.Resampling[kernel.upper()], box))
 
 
-def simd_resize(image: Image.Image, size: tuple[int, int], kernel: str) -> np.ndarray:
+def simd_resize(image: Pixels, size: tuple[int, int], kernel: str) -> np.ndarray:
     """Several times faster, and one level off in about one pixel of 300."""
     import torch
 
-    # Four channels is the layout that both Pillow and torch's 8-bit kernel work in.
-    pixels = torch.frombuffer(bytearray(image.tobytes("raw", "RGBX")), dtype=torch.uint8)
-    batch = pixels.view(1, image.height, image.width, 4).permute(0, 3, 1, 2)
-    resized = torch.nn.functional.interpolate(batch, size[::-1], mode=kernel, antialias=True)
-    return resized.numpy()[0, :3].transpose(1, 2, 0)
+    def scaled(pixels: np.ndarray, height: int) -> np.ndarray:
+        batch = torch.from_numpy(pixels[None].transpose(0, 3, 1, 2))
+        batch = torch.nn.functional.interpolate(
+            batch, (height, size[0]), mode=kernel, antialias=True
+        )
+        return batch.numpy()[0].transpose(1, 2, 0)
+
+    if isinstance(image, np.ndarray):
+        return scaled(image, size[1])
+
+    # Across first, as Pillow does, and in bands: copying a whole photo out of Pillow would cost
+    # more than is saved. Four channels is the layout that both Pillow and torch work in.
+    narrow = np.empty((image.height, size[0], 4), np.uint8)
+    step = max(1, _BAND_PIXELS // image.width)
+    for top in range(0, image.height, step):
+        rows = min(step, image.height - top)
+        band = image.crop((0, top, image.width, top + rows)) if rows < image.height else image
+        pixels = np.frombuffer(bytearray(band.tobytes("raw", "RGBX")), np.uint8)
+        narrow[top : top + rows] = scaled(pixels.reshape(rows, image.width, 4), rows)
+    return scaled(narrow, size[1])[..., :3]
 
 
 @dataclass(frozen=True)
@@ -53,7 +71,7 @@ class Preprocessing:
         return max(1, round(width / ratio)), max(1, round(height / ratio))
 
     def fit(
-        self, image: Image.Image, size: tuple[int, int], within: Box | None, resize: Resize
+        self, image: Pixels, size: tuple[int, int], within: Box | None, resize: Resize
     ) -> np.ndarray:
         """The model's view of an RGB picture of `size`, which may be shrunken to lie `within`."""
         kernel = "bilinear" if self.interpolation == "bilinear" else "bicubic"

@@ -47,13 +47,13 @@ class ImageRunner:
     def run(self, pictures: Sequence[Picture], prompts: np.ndarray | None) -> Outcomes:
         with thread_pool() as pool:
             decoding = (self._decode(batch, pool) for batch in chunks(pictures, self.batch_size))
-            decoded = ahead(decoding, 1 + thread_count() // self.batch_size)
+            decoded = ahead(decoding, 1 + self.gpus + thread_count() // self.batch_size)
             # Each GPU has a batch queued while the oldest is awaited.
             for faults, wait in ahead(self._dispatch(decoded, prompts), self.gpus):
-                for fault, vector in zip(faults, wait(), strict=True):
-                    if not fault and not np.isfinite(vector).all():
-                        raise ValueError("the model overflowed; try precision='exact'")
-                    yield fault or vector
+                vectors = wait()
+                if not np.isfinite(vectors).all():
+                    raise ValueError("the model overflowed; try precision='exact'")
+                yield from (fault or vector for fault, vector in zip(faults, vectors, strict=True))
 
     def _decode(
         self, batch: Sequence[Picture], pool: ThreadPoolExecutor
@@ -61,15 +61,19 @@ class ImageRunner:
         shape = len(batch), self.preprocessing.height, self.preprocessing.width, 3
         pixels = torch.empty(shape, dtype=torch.uint8, pin_memory=self.gpus > 0)
 
-        def fill(picture: Picture, slot: np.ndarray) -> BadImageError | None:
-            try:
-                slot[:] = picture.pixels(self.viewer)
-            except BadImageError as fault:
-                return fault
-            return None
+        slots = pixels.numpy()
 
-        slots = zip(batch, pixels.numpy(), strict=True)
-        return pixels, [pool.submit(fill, picture, slot) for picture, slot in slots]
+        def fill(rows: Sequence[int]) -> list[BadImageError | None]:
+            faults: list[BadImageError | None] = [None] * len(rows)
+            for index, row in enumerate(rows):
+                try:
+                    slots[row] = batch[row].pixels(self.viewer)
+                except BadImageError as fault:
+                    slots[row], faults[index] = 0, fault
+            return faults
+
+        shares = chunks(range(len(batch)), max(1, len(batch) // thread_count()))
+        return pixels, [pool.submit(fill, rows) for rows in shares]
 
     def _dispatch(
         self, decoded: Iterator[tuple[Tensor, list[Future]]], prompts: np.ndarray | None
@@ -79,5 +83,5 @@ class ImageRunner:
             for tower in self.towers
         ]
         for (tower, its_prompts), (pixels, jobs) in zip(cycle(lanes), decoded):
-            faults = [job.result() for job in jobs]
+            faults = [fault for job in jobs for fault in job.result()]
             yield faults, tower.start(pixels, its_prompts)

@@ -106,7 +106,8 @@ def _notes(
     test = data.split == "test"
     notes = [
         f"Percent, on {test.sum():,} test images of {len(test):,}. ± is the standard deviation "
-        f"over {draws} draws. Projection rows use the ERM head (C = {ERM_C}).",
+        f"over {draws} draws. Projected and masked rows use the ERM head (C = {ERM_C}), "
+        "fitted on whole images.",
         "Fit, Select and Predict give the labels used. Oracle rows need the truth about each test "
         "image's background, which a deployed model lacks.",
         "Published: Dai and Joshi (2024), worst group / weighted average. Their ViT figures fit "
