@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from PIL import Image, ImageOps
 
 from clipdebias.encoding import hardware
-from clipdebias.encoding.prefetch import thread_count
+from clipdebias.encoding.prefetch import core_count
 
 
 class Files(torch.utils.data.Dataset):
@@ -64,7 +64,7 @@ class OpenClip:
             grid = getattr(self.model.visual, "grid_size", (7, 7))
             batches = [8, 32] if grid[0] * grid[1] < 100 else [2, 8]
         layouts = [False, True] if hasattr(self.model.visual, "attnpool") else [False]
-        return [Setup(*s) for s in product(batches, [thread_count()], dtypes, layouts)]
+        return [Setup(*s) for s in product(batches, [core_count()], dtypes, layouts)]
 
     def loader(self, setup):
         """A function from paths to batches of pixels."""

@@ -93,7 +93,7 @@ class Viewer:
         """The pixels of a sound, upright JPEG that is wanted at full size; otherwise None.
 
         They are the pixels that Pillow gives. But Pillow holds the GIL for so much of a small
-        file that more than four threads gain nothing, and a GPU needs sixteen.
+        file that more than four threads gain nothing, which starves a GPU.
         """
         if not isinstance(content, bytes) or not content.startswith(b"\xff\xd8"):
             return None

@@ -25,9 +25,13 @@ def ahead(started: Iterable[T], distance: int) -> Iterator[T]:
         yield waiting.popleft()
 
 
-def thread_count() -> int:
+def core_count() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, 16)
+    return usable or 1
+
+
+def thread_count() -> int:
+    return min(core_count(), 8)  # more threads lose to the GIL what they gain in cores
 
 
 @contextmanager

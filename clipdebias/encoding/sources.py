@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -107,7 +106,8 @@ class Picture:
         if isinstance(self.source, Image.Image):
             with _LOADING:
                 return as_seen(self.source)
-        return Path(self.source).read_bytes()
+        with open(self.source, "rb", buffering=0) as file:
+            return file.read()
 
     def _fingerprint(self, content: bytes | Image.Image) -> bytes:
         region = self.region.fingerprint() if self.region else b""
