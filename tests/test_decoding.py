@@ -96,6 +96,17 @@ def test_the_simd_resize_follows_pillows(crops, size):
     assert np.abs(exact.astype(int) - hurried).mean() < 0.05
 
 
+@pytest.mark.parametrize("orientation", [None, 3, 6])
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+def test_the_hurried_jpeg_path_sees_what_the_exact_one_does(crops, mode, orientation):
+    image, preprocessing = crops[1].convert(mode), Preprocessing(64, 64)
+    content = turned(image, orientation, "JPEG") if orientation else saved(image, "JPEG")
+    hurried = Viewer(preprocessing, simd_above=0)
+    assert np.abs(Viewer(preprocessing)(content).astype(int) - hurried(content)).mean() < 0.05
+    with pytest.raises(OSError, match="truncated"):
+        hurried(content[:-300])
+
+
 def test_a_decompression_bomb_is_named(tiny, photos, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
     with pytest.raises(BadImageError, match=r"00\.jpg.*exceeds limit"):

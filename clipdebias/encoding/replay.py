@@ -44,9 +44,7 @@ class Replay:
 
     def _record(self, pixels: Tensor) -> None:
         self.input = pixels.to(self.device)
-        self.forward(
-            self.input
-        )  # libraries set themselves up on first use, which cannot be recorded
+        self.forward(self.input)  # the libraries' first-use setup cannot be recorded
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(self.device)
         with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
             self.output = self.forward(self.input)
