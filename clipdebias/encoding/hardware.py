@@ -44,7 +44,7 @@ def choose_arithmetic(device: torch.device, family: str | None, precision: str) 
         return torch.float32
     if device.type != "cpu":
         return torch.float16
-    # A ResNet in bfloat16 or 8 bits misses even the "fast" bounds on drawings.
+    # A ResNet in bfloat16 misses the "auto" bound, and comes too near "fast"'s on drawings.
     if family == "vit" and precision == "fast" and has_int8():
         return torch.int8
     return torch.bfloat16 if family == "vit" and has_bfloat16() else torch.float32

@@ -108,7 +108,7 @@ def calibrate(tower: ViT, pixels: Tensor) -> np.ndarray:
 
 
 def quantize(tower: ViT, statistics: np.ndarray) -> None:
-    """Switch all but the last block to 8 bits."""
+    """Switch all but the first and last blocks to 8 bits."""
     rest = torch.tensor(statistics)
 
     def in_8_bits(dense: Dense) -> Int8Dense:
@@ -117,6 +117,9 @@ def quantize(tower: ViT, statistics: np.ndarray) -> None:
         return Int8Dense(dense, *mine.view(3, -1))
 
     tower.transformer.convert(in_8_bits)
+    # The first block sees raw pixels, which in some pictures lie far from any calibration.
+    for block in tower.transformer.blocks[:1]:
+        block.layers = dict(block.dense)
 
 
 def _floored(sizes: Tensor) -> Tensor:
