@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from PIL import Image, ImageOps
 
 from clipdebias.encoding import hardware
-from clipdebias.encoding.prefetch import core_count
+from clipdebias.threads import core_count
 
 
 class Files(torch.utils.data.Dataset):

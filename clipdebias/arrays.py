@@ -1,12 +1,11 @@
 """Checks and small operations on embeddings. It imports NumPy only."""
 
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-_BLOCK_VALUES = 1 << 20
+from clipdebias.blocks import map_blocks, widened
 
 
 def is_tensor(value: object) -> bool:
@@ -37,10 +36,15 @@ def as_matrix(value: Any, name: str) -> np.ndarray:
 
 
 def require_finite(rows: np.ndarray, name: str, first_row: int = 0) -> None:
-    finite = np.isfinite(rows)
-    if not finite.all():
-        row = first_row + np.argwhere(~finite)[0, 0]
-        raise ValueError(f"{name} has NaN or infinite values, first in row {row}")
+    def check(block: slice) -> None:
+        part = rows[block]
+        is_half = part.dtype == np.float16  # for which `isfinite` is ten times slower
+        bad = part.view(np.int16) & 0x7C00 == 0x7C00 if is_half else ~np.isfinite(part)
+        if bad.any():
+            row = first_row + block.start + np.argwhere(bad)[0, 0]
+            raise ValueError(f"{name} has NaN or infinite values, first in row {row}")
+
+    list(map_blocks(check, len(rows), rows[:1].size))
 
 
 def require_same_width(**shapes: tuple[int, ...]) -> None:
@@ -51,12 +55,11 @@ def require_same_width(**shapes: tuple[int, ...]) -> None:
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """A copy scaled to length 1 along the last axis. Zero vectors stay zero."""
-    vectors = vectors.astype(np.result_type(vectors.dtype, np.float32), copy=False)
+    vectors = widened(vectors)
     lengths = np.sqrt(np.einsum("...d,...d->...", vectors, vectors))[..., None]
     return vectors / np.where(lengths > 0, lengths, 1)
 
 
-def row_blocks(count: int, values_per_row: int) -> Iterator[slice]:
-    """Slices small enough that the work on each stays in the processor's cache."""
-    step = max(1, _BLOCK_VALUES // max(1, values_per_row))
-    return (slice(start, start + step) for start in range(0, count, step))
+def total_variance(rows: np.ndarray) -> float:
+    """The rows' mean squared distance from their mean, from a sample if many. Never 0."""
+    return float(widened(rows[:: 1 + len(rows) // 20_000]).var(axis=0).sum()) or 1.0

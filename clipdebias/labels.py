@@ -8,6 +8,8 @@ import pandas as pd
 
 from clipdebias.arrays import is_tensor
 
+_HALF_TRUSTED = 5  # the size of a group that counts half
+
 
 def encode_labels(
     labels: Any, name: str, count: int | None = None
@@ -44,6 +46,27 @@ def balancing_weights(groups: np.ndarray) -> np.ndarray:
     return weights / weights.mean()
 
 
+def trust(counts: np.ndarray) -> np.ndarray:
+    """Weights that are nearly equal for groups of any decent size, and low for tiny ones."""
+    return counts / (counts + _HALF_TRUSTED)
+
+
+def group_members(groups: np.ndarray) -> list[np.ndarray]:
+    """The rows of each group that occurs."""
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+
+
+def capped_sample(groups: np.ndarray, most: int, rng: np.random.RandomState) -> np.ndarray:
+    """About `most` rows, in order: all of each small group, and equally many of each large one."""
+    if len(groups) <= most:
+        return np.arange(len(groups))
+    sizes = np.sort(np.bincount(groups))
+    fair_shares = (most - (sizes.cumsum() - sizes)) // np.arange(len(sizes), 0, -1)
+    cap = max(2, fair_shares[np.argmax(fair_shares < sizes)])
+    return np.sort(np.concatenate([rng.permutation(rows)[:cap] for rows in group_members(groups)]))
+
+
 def stratified_folds(groups: np.ndarray, folds: int, rng: np.random.RandomState) -> np.ndarray:
     """Each row's fold, with every group spread evenly. A group of one is never held out (-1)."""
     order = rng.permutation(len(groups))
@@ -51,3 +74,25 @@ def stratified_folds(groups: np.ndarray, folds: int, rng: np.random.RandomState)
     assignment = np.empty(len(groups), int)
     assignment[order] = np.arange(len(groups)) % folds
     return np.where(np.bincount(groups)[groups] > 1, assignment, -1)
+
+
+def group_means(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The mean row of each group that occurs."""
+    return np.array([rows[members].mean(axis=0, dtype=float) for members in group_members(groups)])
+
+
+def within_class_effects(rows: np.ndarray, classes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each attribute value, how its rows differ from the others of their class, on average.
+
+    A plain difference between the values' means would mostly show the classes. Labels are codes.
+    """
+    count = values.max() + 1
+    cells, groups, sizes = np.unique(
+        classes * count + values, return_inverse=True, return_counts=True
+    )
+    means, weights, (owner, value) = group_means(rows, groups), trust(sizes), divmod(cells, count)
+    effects = np.zeros((count, rows.shape[1]))
+    for its in group_members(owner):
+        centre = np.average(means[its], axis=0, weights=weights[its])
+        effects[value[its]] += weights[its, None] * (means[its] - centre)
+    return effects / np.bincount(value, weights, count).clip(1e-9)[:, None]

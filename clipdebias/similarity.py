@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from clipdebias.arrays import as_matrix, require_finite, require_same_width, row_blocks, unit
+from clipdebias.arrays import as_matrix, require_finite, require_same_width, unit
+from clipdebias.blocks import map_blocks, widened
 
 
 def class_prototypes(class_embeddings: Any) -> np.ndarray:
@@ -31,8 +32,11 @@ def zero_shot(X: Any, class_embeddings: Any) -> np.ndarray:
     """
     rows, prototypes = as_matrix(X, "X"), class_prototypes(class_embeddings)
     require_same_width(X=rows.shape, class_embeddings=prototypes.shape)
+    require_finite(rows, "X")
     nearest = np.empty(len(rows), np.intp)
-    for block in row_blocks(len(rows), max(prototypes.shape)):
-        require_finite(rows[block], "X", block.start)
-        nearest[block] = (rows[block] @ prototypes.T).argmax(axis=1)
+
+    def classify(block: slice) -> None:
+        nearest[block] = (widened(rows[block]) @ prototypes.T).argmax(axis=1)
+
+    list(map_blocks(classify, len(rows), rows.shape[1]))
     return nearest

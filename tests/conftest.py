@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from clipdebias import Encoder
+from clipdebias.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -132,7 +134,7 @@ def reference(request, shared):
 
 
 @pytest.fixture(scope="session")
-def planted():
+def draw_planted():
     """Rows whose class shifts axis 0 a little, and whose attribute shifts axis 1 a lot."""
 
     def draw(count, agreement, seed):
@@ -144,4 +146,22 @@ def planted():
         X[:, 1] += 6 * attribute - 3
         return SimpleNamespace(X=X, y=y, attribute=attribute)
 
-    return SimpleNamespace(train=draw(4000, 0.95, 0), test=draw(4000, 0.5, 1))
+    return draw
+
+
+@pytest.fixture(scope="session")
+def planted(draw_planted):
+    return SimpleNamespace(train=draw_planted(4000, 0.95, 0), test=draw_planted(4000, 0.5, 1))
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run a command; return what it printed, or its error."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["clipdebias", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or capsys.readouterr().out
+
+    return run

@@ -4,11 +4,12 @@ import io
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageCms
 
 from clipdebias import BadImageError
 from clipdebias.encoding.decoding import Viewer, as_seen, open_image
 from clipdebias.encoding.geometry import Preprocessing
+from clipdebias.encoding.sources import list_images
 
 Turn = Image.Transpose
 # What a camera stores, for each EXIF orientation, of an upright scene.
@@ -31,12 +32,14 @@ def turned(image, orientation, format):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
     options = {} if format == "TIFF" else {"quality": 95}
-    return saved(image.transpose(STORED[orientation]), format, exif=exif, **options)
+    return saved(image.transpose(STORED[orientation]), format, exif=exif.tobytes(), **options)
 
 
-@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("format", ["JPEG", "MPO", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
 @pytest.mark.parametrize("orientation", STORED)
 def test_pictures_are_turned_upright(crops, orientation, format):
+    if format == "HEIF":
+        pytest.importorskip("pillow_heif").register_heif_opener()
     assert np.abs(seen(turned(crops[1], orientation, format)) - crops[1]).mean() < 4
 
 
@@ -101,16 +104,10 @@ def test_the_simd_resize_follows_pillows(crops, size):
 def test_the_hurried_jpeg_path_sees_what_the_exact_one_does(crops, mode, orientation):
     image, preprocessing = crops[1].convert(mode), Preprocessing(64, 64)
     content = turned(image, orientation, "JPEG") if orientation else saved(image, "JPEG")
-    hurried = Viewer(preprocessing, simd_above=0)
+    hurried = Viewer(preprocessing, simd_above=0, skips_pillow=True)
     assert np.abs(Viewer(preprocessing)(content).astype(int) - hurried(content)).mean() < 0.05
     with pytest.raises(OSError, match="truncated"):
         hurried(content[:-300])
-
-
-def test_a_decompression_bomb_is_named(tiny, photos, monkeypatch):
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    with pytest.raises(BadImageError, match=r"00\.jpg.*exceeds limit"):
-        tiny.images(photos[0])
 
 
 def test_the_shared_ordinary_images(clip, shared):
@@ -129,3 +126,55 @@ def test_heic_is_read_with_its_extra(crops):
     file = io.BytesIO()
     pillow_heif.from_pillow(crops[1]).save(file, quality=90)
     assert np.abs(seen(file.getvalue()) - crops[1]).mean() < 4
+
+
+@pytest.mark.parametrize("mode", Image.MODES)
+def test_every_pillow_mode_is_read(mode):
+    white = {
+        "PA": 0,
+        "I": 255,
+        "F": 1.0,
+        "1": 1,
+        "CMYK": 0,
+        "YCbCr": (255, 128, 128),
+        "HSV": (0, 0, 255),
+    }
+    white |= {"LAB": (255, 128, 128), "La": (255, 255), "RGBa": (255,) * 4, "RGBX": (255,) * 4}
+    image = Image.new(mode, (4, 4), 65535 if mode.startswith("I;16") else white.get(mode, "white"))
+    assert seen(image).min() >= 250
+
+
+def swapped_profile():
+    """An ICC profile whose red is sRGB's blue, and the reverse."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    return profile.replace(b"rXYZ", b"....", 1).replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
+
+
+@pytest.mark.parametrize(
+    ("format", "mode"),
+    [("JPEG", "RGB"), ("PNG", "RGBA"), ("PNG", "P"), ("WEBP", "RGB"), ("TIFF", "RGB")],
+)
+def test_a_colour_profile_is_applied_and_a_damaged_one_is_not(format, mode):
+    red = Image.new("RGB", (16, 16), "red").convert(mode)
+    viewer = Viewer(Preprocessing(8, 8), 2, simd_above=0, skips_pillow=True)
+    for profile, colour in (swapped_profile(), (0, 0, 255)), (b"rubbish", (255, 0, 0)):
+        assert np.abs(viewer(saved(red, format, icc_profile=profile)) - np.array(colour)).max() < 20
+
+
+def test_a_folder_as_people_leave_it(crops, tmp_path):
+    root = tmp_path / "root"
+    kept = ["a/UPPER.JPG", "a/é 😀 'x'.png", "b.jpg/in.webp", "linked/far.jpg"]
+    for name in [
+        *kept[:3],
+        "../away/far.jpg",
+        "../outside.jpg",
+        ".git/a.jpg",
+        "a/._x.jpg",
+        "@eaDir/t.jpg",
+    ]:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        crops[0].save(root / name)
+    (root / "Thumbs.db").touch()
+    for link, target in ("linked", "../away"), ("a/loop", ".."), ("up", ".."), ("self", "self"):
+        (root / link).symlink_to(target)
+    assert list_images(root) == [str(root / name) for name in kept]

@@ -5,7 +5,7 @@ import open_clip
 import pytest
 import torch
 
-from clipdebias import Encoder, project_out
+from clipdebias import Encoder, group_report, probes, project_out
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 CONVNEXT = {"timm_model_name": "test_convnext", "timm_pool": "", "image_size": 64}
@@ -61,3 +61,13 @@ def test_a_batch_too_large_for_the_gpu_is_halved(vit, photos):
 def test_project_out_stays_on_the_device():
     X, B = torch.randn(9, 16), torch.randn(9, 2, 16)
     torch.testing.assert_close(project_out(X.cuda(), B.cuda()), project_out(X, B).cuda())
+
+
+@pytest.mark.parametrize(
+    "name", ["GroupDRO", "JTT", "CnC", "LNL", "CMLE", "Backdoor", "CausalBalancing"]
+)
+def test_a_head_trains_on_the_gpu(name, planted):
+    train, test = planted.train, planted.test
+    head = getattr(probes, name)(device="cuda").fit(train.X, train.y, attribute=train.attribute)
+    assert next(head.network_.parameters()).is_cuda
+    assert group_report(test.y, head.predict(test.X), attribute=test.attribute).worst > 0.65

@@ -1,14 +1,21 @@
-"""Pictures with a planted background bias, made from what scikit-learn installs."""
+"""Pictures with a planted background bias. The shapes need only what scikit-learn installs."""
 
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 from sklearn.datasets import load_sample_images
 
+from clipdebias.encoding.decoding import as_seen
+from clipdebias.outputs import as_csv, replacing
+
 SHAPES = ("circle", "square")
 SCENES = ("temple", "flower")
 _SIZE = 224
+_DEMO_SPLITS = ("train", 200, 0.97), ("validation", 60, 0.5), ("test", 120, 0.5)
 
 
 @dataclass(frozen=True)
@@ -49,10 +56,64 @@ def _crop(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
 
 
 def _with_shape(image: Image.Image, shape: str, rng: np.random.Generator) -> Image.Image:
-    side = int(rng.integers(50, 90))
+    side = int(rng.integers(32, 64))
     left, top = rng.integers(10, _SIZE - side - 10, size=2).tolist()
     pen = ImageDraw.Draw(image)
     draw = pen.ellipse if shape == "circle" else pen.rectangle
     colour = tuple(rng.integers(0, 256, size=3).tolist())
     draw((left, top, left + side, top + side), fill=colour, outline="white", width=3)
     return image
+
+
+def pasted_on_scenes(
+    subjects: Mapping[str, Sequence[str]],
+    scenes: Mapping[str, Sequence[str]],
+    count: int,
+    agreement: float,
+    seed: int,
+) -> Planted:
+    """Round cut-outs of each class's photos on photos of scenes, both given as files by name.
+
+    The share `agreement` are on their own class's scene, which is the one in the same position.
+    """
+    if len(scenes) != len(subjects):
+        raise ValueError(f"{len(subjects)} classes need as many scenes, not {len(scenes)}")
+    rng, kinds = np.random.default_rng(seed), len(subjects)
+    classes = np.arange(count) % kinds
+    turn = 1 + np.arange(count) // kinds % (kinds - 1)
+    places = (classes + turn * (np.arange(count) >= round(agreement * count))) % kinds
+    label, background = np.array(list(subjects))[classes], np.array(list(scenes))[places]
+    images = []
+    for row, (name, place) in enumerate(zip(label, background, strict=True)):
+        image = _square(scenes[place][int(rng.integers(len(scenes[place])))], _SIZE)
+        side = int(rng.integers(80, 120))
+        ImageDraw.Draw(disc := Image.new("L", (side, side))).ellipse((0, 0, side, side), 255)
+        subject = _square(subjects[name][row // kinds % len(subjects[name])], side)
+        image.paste(subject, tuple(rng.integers(_SIZE - side, size=2).tolist()), disc)
+        images.append(image)
+    return Planted(images, label, background)
+
+
+def save_demo_folder(folder: str | os.PathLike[str]) -> Path:
+    """Write the demo's pictures in CLASS/ subfolders, and return the path of their table.
+
+    The table, `labels.csv`, has each one's label, background (as `attribute`) and split.
+    """
+    rows = []
+    for seed, (split, count, agreement) in enumerate(_DEMO_SPLITS):
+        planted = shapes_on_photos(count, agreement, seed)
+        entries = zip(planted.images, planted.label, planted.background, strict=True)
+        for number, (image, label, background) in enumerate(entries):
+            name = f"{label}/{split}-{number:03}.jpg"
+            with replacing(Path(folder, name)) as file:
+                image.save(file, "JPEG", quality=95)
+            rows.append((name, label, background, split))
+    names, table = ("path", "label", "attribute", "split"), Path(folder, "labels.csv")
+    with replacing(table) as file:
+        file.write(as_csv(dict(zip(names, zip(*rows, strict=True), strict=True))))
+    return table
+
+
+def _square(path: str, side: int) -> Image.Image:
+    with Image.open(path) as image:
+        return ImageOps.fit(as_seen(image), (side, side))

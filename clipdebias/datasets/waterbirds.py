@@ -7,11 +7,12 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from clipdebias.datasets.splits import SPLITS
 from clipdebias.datasets.tables import Table, read_table
 
 CLASSES = ("landbird", "waterbird")
 BACKGROUNDS = ("land", "water")
-SPLITS = ("train", "validation", "test")
+
 Folder = str | os.PathLike[str]
 
 

@@ -4,10 +4,11 @@ import hashlib
 import json
 import os
 import sqlite3
+import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from typing import Any
 import numpy as np
 import platformdirs
 import xxhash
+
+from clipdebias.threads import chunks
 
 Entry = tuple[bytes, np.ndarray]  # a key and its vector
 
@@ -30,6 +33,9 @@ CREATE TABLE IF NOT EXISTS vectors (
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+SPACES_TABLE = """CREATE TABLE IF NOT EXISTS spaces (
+    space BLOB PRIMARY KEY, encoder TEXT NOT NULL, kind TEXT NOT NULL, used REAL NOT NULL
+)"""
 
 
 def digest(*parts: bytes) -> bytes:
@@ -63,39 +69,45 @@ class Cache:
 
     def get(self, space: bytes, keys: Sequence[bytes]) -> Iterator[Entry]:
         """The (key, vector) pairs that are stored, in any order."""
-        with self._tolerating_faults(), self._connect() as database:
-            for start in range(0, len(keys), _KEYS_PER_QUERY):
-                some = keys[start : start + _KEYS_PER_QUERY]
+        with self._tolerating_faults(), self.connect() as database:
+            for some in chunks(sorted(keys), _KEYS_PER_QUERY):  # in the index's order
                 found = database.execute(
                     "SELECT content, vector, checksum FROM vectors "
                     f"WHERE space = ? AND content IN ({','.join('?' * len(some))})",
                     [space, *some],
                 )
                 for key, vector, checksum in found.fetchall():
-                    if digest(space, key, vector) == checksum:
+                    if isinstance(vector, bytes) and digest(space, key, vector) == checksum:
                         yield key, np.frombuffer(vector, "<f4")
 
     def put(self, space: bytes, entries: Iterable[Entry]) -> None:
         blobs = ((key, vector.astype("<f4").tobytes()) for key, vector in entries)
         rows = ((space, key, blob, digest(space, key, blob)) for key, blob in blobs)
-        with self._tolerating_faults(), self._connect() as database:
+        with self._tolerating_faults(), self.connect() as database:
             database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?)", rows)
+
+    def note_use(self, space: bytes, encoder: str, kind: str) -> None:
+        """Record what a space holds and that it was wanted now, for pruning."""
+        with suppress(sqlite3.Error, OSError), self.connect() as database:  # it may be read-only
+            database.execute(SPACES_TABLE)
+            row = space, ascii(encoder)[1:-1], kind, time.time()
+            database.execute("INSERT OR REPLACE INTO spaces VALUES (?, ?, ?, ?)", row)
 
     def recall(self, name: str) -> dict[str, Any] | None:
         """What `remember` stored for a model name."""
-        with self._tolerating_faults(), self._connect() as database:
+        with self._tolerating_faults(), self.connect() as database:
             for (text,) in database.execute("SELECT checkpoint FROM models WHERE name = ?", [name]):
                 return json.loads(text)
         return None
 
     def remember(self, name: str, checkpoint: dict[str, Any]) -> None:
-        with self._tolerating_faults(), self._connect() as database:
+        with self._tolerating_faults(), self.connect() as database:
             database.execute(
                 "INSERT OR REPLACE INTO models VALUES (?, ?)", [name, json.dumps(checkpoint)]
             )
 
     @contextmanager
-    def _connect(self) -> Iterator[sqlite3.Connection]:
+    def connect(self) -> Iterator[sqlite3.Connection]:
         # One connection per operation, so that threads and forked processes share nothing.
         self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with closing(sqlite3.connect(self.file, timeout=60)) as database:
@@ -111,7 +123,7 @@ class Cache:
     def _tolerating_faults(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, ValueError) as error:  # the last, for damaged JSON
             warnings.warn(f"going on without the cache at {self.file}: {error}", stacklevel=1)
 
 

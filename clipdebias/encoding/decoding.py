@@ -1,18 +1,19 @@
-"""Reading a picture as a person sees it: upright, 8-bit RGB, on white, first frame."""
+"""Reading a picture as a person sees it: upright, 8-bit sRGB, on white, first frame."""
 
 import io
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, JpegImagePlugin, UnidentifiedImageError
 
 from clipdebias.encoding.geometry import Box, Preprocessing, pillow_resize, simd_resize
 
+MOST_PIXELS = 256_000_000
 _SMALL_PIXELS = 4_000_000
 _HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
 # The EXIF orientations that swap width and height, and those by where the first stored pixel is.
@@ -29,20 +30,31 @@ def open_image(content: bytes | Image.Image) -> Image.Image:
     if is_heic:
         _register_heic()
     try:
-        return Image.open(io.BytesIO(content))
+        # Pillow's own limit, which belongs to the whole process, would refuse a phone's 200 MP.
+        is_jpeg = content.startswith(b"\xff\xd8\xff")
+        image = (JpegImagePlugin.jpeg_factory if is_jpeg else Image.open)(io.BytesIO(content))
+    except Image.DecompressionBombError:
+        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
+        raise ValueError(f"it has more pixels than the limit of {limit:,}") from None
     except UnidentifiedImageError:
         if is_heic and not find_spec("pillow_heif"):
             raise ValueError("HEIC files need the pillow-heif package") from None
         raise ValueError("it is not an image, or not in a format that Pillow reads") from None
+    if image.width * image.height > MOST_PIXELS:
+        raise ValueError(f"it has more pixels than the limit of {MOST_PIXELS:,}")
+    return image
 
 
 def as_seen(image: Image.Image) -> Image.Image:
     """Decode to RGB. The image given is left as it is."""
     image.load()
+    profile = image.info.get("icc_profile")
     if _orientation(image) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
         image = _to_8_bits(image)
+    if profile:
+        image = _in_srgb(image, profile)
     if image.has_transparency_data:
         # Pillow converts premultiplied grey only to its plain twin.
         layer = (image.convert("LA") if image.mode == "La" else image).convert("RGBA")
@@ -62,9 +74,10 @@ class Viewer:
     preprocessing: Preprocessing
     oversampling: float | None = None
     simd_above: float = math.inf
+    skips_pillow: bool = False  # for small, plain JPEGs
 
     def __call__(self, content: bytes | Image.Image) -> np.ndarray:
-        if self.simd_above == 0 and (pixels := self._plain_jpeg(content)) is not None:
+        if self.skips_pillow and (pixels := self._plain_jpeg(content)) is not None:
             return self.preprocessing.fit(pixels, (pixels.shape[1], len(pixels)), None, simd_resize)
         image = open_image(content)
         if self.oversampling is None or isinstance(content, Image.Image) or not _is_jpeg(image):
@@ -102,6 +115,8 @@ class Viewer:
             is_small = height * width <= _SMALL_PIXELS and min(height, width) < 2 * self._least_side
             if not is_small or colours not in ("YCbCr", "Gray"):
                 return None
+            if b"ICC_PROFILE" in content:
+                return None
             has_tags = b"Exif" in content or b"Orientation" in content
             if has_tags and _orientation(open_image(content)) != 1:
                 return None
@@ -120,6 +135,33 @@ def _is_jpeg(image: Image.Image) -> bool:
 
 def _orientation(image: Image.Image) -> int:
     return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def _in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
+    """Apply a colour profile. One that is damaged or does not fit is ignored, as viewers do."""
+    mode = {"P": "RGB", "PA": "RGB", "RGBA": "RGB", "LA": "L"}.get(image.mode, image.mode)
+    if (transform := _to_srgb(profile, mode)) is None:
+        return image
+    layered = image.convert("RGBA") if image.has_transparency_data else None
+    converted = transform.apply((layered or image).convert(mode))
+    converted.info.pop("icc_profile", None)
+    if layered:
+        converted.putalpha(layered.getchannel("A"))
+    return converted
+
+
+@lru_cache(maxsize=16)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if mode not in ("RGB", "CMYK", "L") or "sRGB IEC" in ImageCms.getProfileDescription(source):
+            return None
+        shared = ImageCms.Flags.NOCACHE  # which lets threads use it at once
+        return ImageCms.buildTransform(
+            source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=shared
+        )
+    except (OSError, ImageCms.PyCMSError):
+        return None
 
 
 def _to_8_bits(image: Image.Image) -> Image.Image:

@@ -56,7 +56,10 @@ class DeviceTower:
         With `prompts`, the vectors are those of `separate`.
         """
         with hardware.inference(self.device):
-            vectors = self._within_memory(pixels, prompts)
+            if prompts is None and self._replay and self._replay.takes(pixels):
+                vectors = self._replay(pixels)
+            else:
+                vectors = self._within_memory(pixels, prompts)
             if not vectors.is_cuda:
                 return vectors.cpu().numpy
             copy = vectors.to("cpu", non_blocking=True)
@@ -69,8 +72,6 @@ class DeviceTower:
         return wait
 
     def _within_memory(self, pixels: Tensor, prompts: Tensor | None) -> Tensor:
-        if prompts is None and self._replay and self._replay.takes(pixels):
-            return self._replay(pixels)
         while True:
             rows = min(len(pixels), self._most_rows or len(pixels))
             try:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from clipdebias.encoding.cache import Cache, Entry, Shelf, default_folder, digest
-from clipdebias.encoding.checkpoint import Activation, find_checkpoint
+from clipdebias.encoding.checkpoint import FOLDER, Activation, find_checkpoint
+from clipdebias.encoding.decoding import Viewer
 from clipdebias.encoding.image_job import ImageJob, Outcomes, progress_bar
-from clipdebias.encoding.prefetch import chunks
 from clipdebias.encoding.regions import Mask, Part, regions_from
 from clipdebias.encoding.results import PartialEmbeddings, Parts
 from clipdebias.encoding.sources import Images, Picture, list_sources
+from clipdebias.threads import chunks
 
 if TYPE_CHECKING:
     from clipdebias.encoding.image_runner import ImageRunner
@@ -28,6 +29,7 @@ Precision = Literal["exact", "auto", "fast"]
 
 _PIPELINE_VERSION = 1  # part of every cache key: raise it when the same input should embed anew
 _PROMPTS_PER_STEP = 2048
+MOST_PROMPT_CHARACTERS = 10_000
 # What `separate` tells the subject from: a cell is the subject's if it beats all of these.
 _SCENERY = (
     "a background", "a landscape", "the sky", "water", "trees", "grass", "the ground", "rocks",
@@ -81,9 +83,23 @@ class Encoder:
         self._cache = Cache(default_folder() if cache is True else cache) if cache else None
         self._checkpoint = find_checkpoint(model, self.pretrained, activation, self._cache)
         self._identity = self._checkpoint.identity() if self._cache else {}
+        self._noted: set[bytes] = set()  # the cache's spaces that we have marked as in use
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any], **options: Any) -> "Encoder":
+        """The encoder that `description` came from. Options override its settings."""
+        settings = {name: description[name] for name in ("model", "pretrained", "precision")}
+        if "model" not in options and "pretrained" not in options:
+            settings["activation"] = "quick_gelu" if description["config"]["quick_gelu"] else "gelu"
+        return cls(**settings | options)
 
     def __repr__(self) -> str:
         return f"Encoder({self.model!r}, {self.pretrained!r}, precision={self.precision!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process loads the model for itself."""
+        loaded = ("_models", "_image_runner", "_text_runner")
+        return {name: value for name, value in vars(self).items() if name not in loaded}
 
     @property
     def dimension(self) -> int:
@@ -96,8 +112,12 @@ class Encoder:
 
     def description(self) -> dict[str, Any]:
         """What made the vectors, as JSON values. `weights` is a fingerprint of their content."""
-        names = {"model": self.model, "pretrained": self.pretrained, "precision": self.precision}
-        return names | (self._identity or self._checkpoint.identity())
+        self._identity = self._identity or self._checkpoint.identity()
+        # Absolute, so that a saved description works from any folder.
+        model = self._checkpoint.model if self.model.startswith(FOLDER) else self.model
+        weights = self._checkpoint.weights if os.path.isfile(self.pretrained) else self.pretrained
+        names = {"model": model, "pretrained": weights, "precision": self.precision}
+        return json.loads(json.dumps(names | self._identity))
 
     def images(self, images: Images) -> np.ndarray:
         """Embed a folder (in the order of `list_images`), paths or PIL images.
@@ -139,6 +159,11 @@ class Encoder:
         )
         return Parts(whole, foreground, background, masks.reshape(-1, rows, columns))
 
+    def crops(self, images: Images) -> list[np.ndarray]:
+        """What the model sees of each image, as (height, width, 3) bytes. Masks lie over these."""
+        viewer = Viewer(self._checkpoint.preprocessing, oversampling=1)
+        return [picture.pixels(viewer) for picture in _pictures(images)]
+
     def foregrounds(
         self, images: Images, *, masks: Iterable[Mask] | None = None, boxes: ArrayLike | None = None
     ) -> np.ndarray:
@@ -155,21 +180,27 @@ class Encoder:
         """Embed each image with its subject painted grey. The arguments are `foregrounds`'s."""
         return self._embed_part("background", images, masks, boxes)
 
-    def texts(self, prompts: str | Iterable[str]) -> np.ndarray:
+    def texts(self, prompts: str | Iterable[str], *, normalize: bool = True) -> np.ndarray:
         """Embed prompts. One that is longer than the model's context is cut, with a warning."""
         prompts = [prompts] if isinstance(prompts, str) else list(prompts)
         for row, prompt in enumerate(prompts):
             if not isinstance(prompt, str):
                 raise TypeError(f"prompts[{row}] is a {type(prompt).__name__}, not a string")
+            if len(prompt) > MOST_PROMPT_CHARACTERS:
+                raise ValueError(
+                    f"prompts[{row}] has {len(prompt):,} characters, more than the limit of "
+                    f"{MOST_PROMPT_CHARACTERS:,}"
+                )
         vectors = np.empty((len(prompts), self.dimension), np.float32)
         keys = (digest(prompt.encode(errors="surrogatepass")) for prompt in prompts)
-        shelf = self._shelf("text")
+        shelf = self._shelf("text" if normalize else "raw text")
         wanted = shelf.fill(vectors, keys)
 
         cut: list[int] = []
-        with progress_bar(len(wanted), "Encoding", "prompt", self.progress) as bar:
+        shown = self.progress and len(wanted) > _PROMPTS_PER_STEP
+        with progress_bar(len(wanted), "Encoding", "prompt", shown) as bar:
             for step in chunks(list(wanted.items()), _PROMPTS_PER_STEP):
-                encoded = self._text_runner.run([prompts[rows[0]] for _, rows in step])
+                encoded = self._text_runner.run([prompts[rows[0]] for _, rows in step], normalize)
                 whole = []
                 for (key, rows), vector in zip(step, encoded, strict=True):
                     vectors[rows] = vector
@@ -187,6 +218,11 @@ class Encoder:
                 stacklevel=2,
             )
         return vectors
+
+    def named_texts(self, prompts: Mapping[Any, str] | Iterable[str]) -> dict[Any, np.ndarray]:
+        """`{name: vector}` from `{name: prompt}`, or from prompts that are their own names."""
+        named = prompts if isinstance(prompts, Mapping) else {text: text for text in prompts}
+        return dict(zip(named, self.texts(named.values()), strict=True))
 
     def _embed_part(
         self, part: Part, images: Images, masks: Iterable[Mask] | None, boxes: ArrayLike | None
@@ -209,7 +245,12 @@ class Encoder:
 
     def _shelf(self, kind: str) -> Shelf:
         settings = [_PIPELINE_VERSION, kind, self.precision, self._identity]
-        return Shelf(self._cache, digest(json.dumps(settings, sort_keys=True).encode()))
+        space = digest(json.dumps(settings, sort_keys=True).encode())
+        if self._cache and space not in self._noted:
+            self._noted.add(space)
+            name = f"{self.model} ({self.pretrained}), {self.precision}"
+            self._cache.note_use(space, name, kind.partition(":")[0])
+        return Shelf(self._cache, space)
 
     # torch takes seconds to import, so it waits until the cache has missed.
 

@@ -13,9 +13,9 @@ from clipdebias.encoding.cache import Shelf
 from clipdebias.encoding.decoding import Viewer
 from clipdebias.encoding.device_tower import DeviceTower
 from clipdebias.encoding.image_job import Outcomes
-from clipdebias.encoding.prefetch import ahead, chunks, thread_count, thread_pool
 from clipdebias.encoding.sources import BadImageError, Picture
 from clipdebias.encoding.towers.loading import Model
+from clipdebias.threads import ahead, chunks, thread_count, thread_pool
 
 
 def _choose_viewer(model: Model, precision: str) -> Viewer:
@@ -28,9 +28,10 @@ def _choose_viewer(model: Model, precision: str) -> Viewer:
         return Viewer(preprocessing)
     if precision == "fast":
         oversampling = 2 if model.checkpoint.family == "vit" else 4
-        return Viewer(preprocessing, oversampling, simd_above=0)
-    # Beside a model on the CPU, resizing a small picture takes too little time to approximate.
-    return Viewer(preprocessing, simd_above=1e6 if model.device.type == "cpu" else 0)
+        return Viewer(preprocessing, oversampling, simd_above=0, skips_pillow=True)
+    if model.device.type == "cpu":  # where resizing a small picture is too quick to approximate
+        return Viewer(preprocessing, simd_above=1e6)
+    return Viewer(preprocessing, simd_above=0, skips_pillow=True)
 
 
 class ImageRunner:

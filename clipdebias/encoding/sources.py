@@ -1,10 +1,12 @@
 """What a user may pass as images, and the reading of each one."""
 
 import os
+import stat
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -13,7 +15,16 @@ from clipdebias.encoding.cache import digest
 from clipdebias.encoding.decoding import Viewer, as_seen, open_image
 from clipdebias.encoding.regions import Region
 
-Source = str | os.PathLike[str] | Image.Image
+
+@dataclass(frozen=True)
+class Encoded:
+    """An image file's bytes that are already in memory, such as a member of an archive."""
+
+    filename: str
+    content: bytes
+
+
+Source = str | os.PathLike[str] | Image.Image | Encoded
 Images = Source | Iterable[Source]
 
 # Our own list: Pillow's includes PDF and video.
@@ -21,6 +32,8 @@ SUFFIXES = (
     ".apng", ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg",
     ".mpo", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp",
 )  # fmt: skip
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")  # of thumbnails and deleted files
+MOST_FILE_BYTES = 1 << 30
 _LOADING = threading.Lock()  # one lazily opened PIL image may stand in several rows
 
 
@@ -32,21 +45,21 @@ class BadImageError(OSError, ValueError):
 
 def list_images(folder: str | os.PathLike[str]) -> list[str]:
     """The image files under a folder, at any depth, sorted. Hidden files are left out."""
-    found = list(_walk(os.fspath(folder), frozenset()))
+    found = list(walk_images(os.fspath(folder)))
     if not found:
         raise ValueError(f"{folder} holds no image files")
     return found
 
 
-def _walk(folder: str, above: frozenset[str]) -> Iterator[str]:
+def walk_images(folder: str, above: frozenset[str] = frozenset()) -> Iterator[str]:
     real = os.path.realpath(folder)
-    if real in above:  # a link back to a parent
+    if any(Path(parent).is_relative_to(real) for parent in above):  # a link back up
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith("."):
+        if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
             continue
-        if entry.is_dir():
-            yield from _walk(entry.path, above | {real})
+        if entry.is_dir(follow_symlinks=False) or (entry.is_symlink() and os.path.isdir(entry)):
+            yield from walk_images(entry.path, above | {real})
         elif entry.name.lower().endswith(SUFFIXES):
             yield entry.path
 
@@ -55,13 +68,13 @@ def list_sources(images: Images) -> list[Source]:
     """One path or PIL image for each row of the result."""
     if isinstance(images, str | os.PathLike):
         return list(list_images(images)) if os.path.isdir(images) else [images]
-    if isinstance(images, Image.Image):
+    if isinstance(images, Image.Image | Encoded):
         return [images]
     if isinstance(images, set | frozenset):
         raise TypeError("images must be in order, so that rows match labels; a set is not")
     sources = list(images)
     for row, source in enumerate(sources):
-        if not isinstance(source, str | os.PathLike | Image.Image):
+        if not isinstance(source, str | os.PathLike | Image.Image | Encoded):
             raise TypeError(f"images[{row}] is a {type(source).__name__}, not a path or PIL image")
     return sources
 
@@ -96,7 +109,7 @@ class Picture:
             return viewer(content)
 
     def error(self, reason: str) -> BadImageError:
-        is_image = isinstance(self.source, Image.Image)
+        is_image = isinstance(self.source, Image.Image | Encoded)
         name = getattr(self.source, "filename", "") if is_image else self.source
         error = BadImageError(f"cannot read {name or 'an image'} (row {self.row}): {reason}")
         error.reason = reason
@@ -106,6 +119,13 @@ class Picture:
         if isinstance(self.source, Image.Image):
             with _LOADING:
                 return as_seen(self.source)
+        if isinstance(self.source, Encoded):
+            return self.source.content
+        facts = os.stat(self.source)
+        if not stat.S_ISREG(facts.st_mode):  # reading a pipe or a device might never end
+            raise ValueError("it is not an ordinary file")
+        if facts.st_size > MOST_FILE_BYTES:
+            raise ValueError(f"it is larger than the limit of {MOST_FILE_BYTES >> 30} GiB")
         with open(self.source, "rb", buffering=0) as file:
             return file.read()
 

@@ -18,10 +18,10 @@ class TextRunner:
         self.context_length: int = self.tokenizer.context_length
         self.tower = model.text_tower()
 
-    def run(self, prompts: Sequence[str]) -> np.ndarray:
+    def run(self, prompts: Sequence[str], normalize: bool) -> np.ndarray:
         with hardware.inference(self.device):
-            vectors = self.tower(self.tokenizer(list(prompts)).to(self.device))
-            return F.normalize(vectors.float(), dim=1).cpu().numpy()
+            vectors = self.tower(self.tokenizer(list(prompts)).to(self.device)).float()
+            return (F.normalize(vectors, dim=1) if normalize else vectors).cpu().numpy()
 
     def cuts(self, prompt: str) -> bool:
         """Whether a prompt is too long for the model."""

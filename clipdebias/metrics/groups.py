@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from clipdebias.labels import encode_labels
+from clipdebias.metrics.intervals import wilson
+from clipdebias.metrics.plots import BLUE, RED, new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Group = tuple[Hashable, Hashable]
 MOST_GROUPS = 1_000_000
-_Z_95 = 1.959963984540054
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +42,13 @@ class GroupReport:
     @property
     def worst_group(self) -> Group:
         return self.groups[np.nanargmin(self.accuracies)]
+
+    @property
+    def worst_interval(self) -> tuple[float, float]:
+        """The 95% Wilson interval of the worst group's accuracy."""
+        worst = np.nanargmin(self.accuracies)
+        low, high = wilson(self.correct[worst], self.counts[worst])
+        return float(low), float(high)
 
     @property
     def empty_groups(self) -> list[Group]:
@@ -71,27 +79,18 @@ class GroupReport:
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each group. `low` and `high` bound the 95% Wilson interval."""
-        count = np.where(self.counts > 0, self.counts, np.nan)
-        centre = self.correct + _Z_95**2 / 2
-        reach = _Z_95 * np.sqrt(self.correct * (1 - self.accuracies) + _Z_95**2 / 4)
+        low, high = wilson(self.correct, self.counts)
         return pd.DataFrame(self.groups, columns=["class", "attribute"]).assign(
-            count=self.counts,
-            accuracy=self.accuracies,
-            low=np.clip((centre - reach) / (count + _Z_95**2), 0, self.accuracies),
-            high=np.clip((centre + reach) / (count + _Z_95**2), self.accuracies, 1),
+            count=self.counts, accuracy=self.accuracies, low=low, high=high
         )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Bars with their intervals, the worst group's in red."""
-        if ax is None:
-            from matplotlib import pyplot
-
-            height = min(1.3 + 0.4 * len(self.groups), 40)
-            _, ax = pyplot.subplots(figsize=(7, height), layout="constrained")
+        ax = ax or new_axes(len(self.groups))
         frame = self.to_frame()
         accuracy, low, high = (100 * frame[column] for column in ("accuracy", "low", "high"))
         worst = self.worst_group
-        colours = ["#c8452f" if group == worst else "#6f9bc4" for group in self.groups]
+        colours = [RED if group == worst else BLUE for group in self.groups]
         ax.barh(frame.index, accuracy, xerr=[accuracy - low, high - accuracy], color=colours)
         for row in frame.index[self.counts == 0]:
             ax.text(1, row, "no rows", va="center", style="italic")

@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from clipdebias.labels import encode_labels, stratified_folds
+from clipdebias.blocks import widened
+from clipdebias.labels import capped_sample, encode_labels, stratified_folds
 from clipdebias.probes.base import LinearHead
 from clipdebias.probes.discriminant import Moments, discriminants
 from clipdebias.probes.margins import balancing_offsets, calibrating_gain
@@ -16,7 +17,9 @@ from clipdebias.probes.shortcuts import attribute_columns, background_classes
 
 _SHRINKAGES = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _FEW_ROWS = 10
+_TUNING_ROWS, _TUNING_SCORES = 50_000, 4_000_000  # at most, of rows and of rows by classes
 MOST_ATTRIBUTE_VALUES = 1000
+MOST_GROUPS = 20_000
 
 
 class DebiasedProbe(LinearHead):
@@ -77,11 +80,16 @@ class DebiasedProbe(LinearHead):
         self.attribute_ = table[:, 0] if len(columns) == 1 else table
 
         codes = np.column_stack([classes, *(self._checked_codes(c, classes) for c in columns)])
-        keys, self.groups_ = np.unique(codes, axis=0, return_inverse=True)
-        head = self._fit_head(X, classes, keys, stratified_folds(self.groups_, self.cv, rng))
-        if len(head) == 2:
-            head = np.diff(head, axis=0)
-        self.coef_, self.intercept_ = head[:, :-1].astype(X.dtype), head[:, -1].astype(X.dtype)
+        joined = np.ravel_multi_index(tuple(codes.T), tuple(codes.max(axis=0) + 1))
+        _, first, self.groups_ = np.unique(joined, return_index=True, return_inverse=True)
+        if len(first) > MOST_GROUPS:
+            raise ValueError(
+                f"the classes and attributes form {len(first):,} groups, more than the limit of "
+                f"{MOST_GROUPS:,}; merge rare values"
+            )
+        head = self._fit_head(X, classes, codes[first], rng)
+        head = (np.diff(head, axis=0) if len(head) == 2 else head).astype(widened(X[:1]).dtype)
+        self.coef_, self.intercept_ = head[:, :-1], head[:, -1]
         return self
 
     def _checked_codes(self, column: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -107,27 +115,30 @@ class DebiasedProbe(LinearHead):
         return codes
 
     def _fit_head(
-        self, X: np.ndarray, classes: np.ndarray, keys: np.ndarray, folds: np.ndarray
+        self, X: np.ndarray, classes: np.ndarray, keys: np.ndarray, rng: np.random.RandomState
     ) -> np.ndarray:
         """A row of weights for each class, with the intercept last."""
-        origin = X.mean(axis=0)
+        folds = stratified_folds(self.groups_, self.cv, rng)
+        origin = widened(X[:: 1 + len(X) // 10_000]).mean(axis=0)
         members = {fold: np.flatnonzero(folds == fold) for fold in np.unique(folds)}
         parts = {fold: Moments.of(X, rows, self.groups_, origin) for fold, rows in members.items()}
         total = reduce(add, parts.values())
         shrinkages = _SHRINKAGES if self.shrinkage is None else (self.shrinkage,)
 
         best, offsets, gain = len(shrinkages) // 2, np.zeros(len(self.classes_)), 1.0
-        if (held := folds >= 0).any():
-            scores = np.zeros((len(shrinkages), len(X), len(self.classes_)), np.float32)
+        held = capped_sample(self.groups_, min(_TUNING_ROWS, _TUNING_SCORES // len(offsets)), rng)
+        if len(held := held[folds[held] >= 0]):
+            scores = np.zeros((len(shrinkages), len(held), len(offsets)), np.float32)
             for fold in np.unique(folds[held]):
-                heads = discriminants(total - parts[fold], keys, shrinkages).astype(X.dtype)
-                rows = members[fold]
-                scores[:, rows] = (X[rows] - origin) @ heads[..., :-1].mT + heads[:, None, :, -1]
+                heads = discriminants(total - parts[fold], keys, shrinkages).astype(origin.dtype)
+                its = folds[held] == fold
+                rows = widened(X[held[its]]) - origin
+                scores[:, its] = rows @ heads[..., :-1].mT + heads[:, None, :, -1]
             truth = classes[held], self.groups_[held]
-            tuned = [balancing_offsets(candidate[held], *truth) for candidate in scores]
+            tuned = [balancing_offsets(candidate, *truth) for candidate in scores]
             best = int(np.argmin([error for _, error in tuned]))
             offsets = tuned[best][0]
-            gain = calibrating_gain(scores[best, held] + offsets, *truth)
+            gain = calibrating_gain(scores[best] + offsets, *truth)
 
         self.shrinkage_ = shrinkages[best]
         head = discriminants(total, keys, [self.shrinkage_])[0]

@@ -8,7 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
 
-from clipdebias.labels import group_codes, stratified_folds
+from clipdebias.blocks import widened
+from clipdebias.labels import group_codes, group_members, stratified_folds
 from clipdebias.probes.base import LinearHead, class_scores
 
 _STRENGTHS = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
@@ -45,6 +46,7 @@ class DFR(LinearHead):
             warnings.warn("without attribute=, DFR balances classes only", stacklevel=2)
         groups = classes if attribute is None else group_codes(classes, attribute)
         rng = check_random_state(self.random_state)
+        X = widened(X)
         scaler = StandardScaler().fit(X)
         rows = scaler.transform(X)
 
@@ -81,7 +83,7 @@ def _choose_strength(
 
 def _balanced_sample(groups: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
     """The rows of a subsample in which every group is as large as the smallest."""
-    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+    members = group_members(groups)
     size = min(map(len, members))
     return np.concatenate([rng.choice(rows, size, replace=False) for rows in members])
 

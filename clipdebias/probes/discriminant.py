@@ -7,16 +7,11 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 
-from clipdebias.arrays import row_blocks
+from clipdebias.blocks import map_blocks, widened
+from clipdebias.labels import trust
 
 _SHORTCUT_PENALTY = 100.0  # how much worse variance from the shortcut is than any other
-_HALF_TRUSTED = 5  # the size of a group whose mean counts half
 _EFFECT_RIDGE = 0.05  # credits the class with whatever the data cannot tell from the shortcut
-
-
-def trust(counts: np.ndarray) -> np.ndarray:
-    """Weights that are nearly equal for groups of any decent size, and low for tiny ones."""
-    return counts / (counts + _HALF_TRUSTED)
 
 
 @dataclass(frozen=True)
@@ -33,12 +28,16 @@ class Moments:
     ) -> "Moments":
         """The moments of `X[rows]` about an origin near their mean, which keeps digits."""
         size, width = groups.max() + 1, X.shape[1]
+
+        def of_block(block: slice) -> tuple[np.ndarray, np.ndarray]:
+            part, members = widened(X[rows[block]]) - origin, groups[rows[block]]
+            entries = np.ones(len(part), part.dtype), (members, np.arange(len(part)))
+            return scipy.sparse.csr_array(entries, (size, len(part))) @ part, part.T @ part
+
         sums, scatter = np.zeros((size, width)), np.zeros((width, width))
-        for block in row_blocks(len(rows), width // 4):
-            part, members = X[rows[block]] - origin, groups[rows[block]]
-            places = members, np.arange(len(part))
-            sums += scipy.sparse.csr_array((np.ones(len(part)), places), (size, len(part))) @ part
-            scatter += part.T @ part
+        for its_sums, its_scatter in map_blocks(of_block, len(rows), width // 16):
+            sums += its_sums
+            scatter += its_scatter
         return cls(np.bincount(groups[rows], minlength=size), sums, scatter)
 
     def __add__(self, other: "Moments") -> "Moments":

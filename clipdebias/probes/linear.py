@@ -9,12 +9,15 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
 from threadpoolctl import ThreadpoolController
 
-from clipdebias.labels import balancing_weights, group_codes, stratified_folds
+from clipdebias.arrays import total_variance
+from clipdebias.blocks import widened
+from clipdebias.labels import balancing_weights, capped_sample, group_codes, stratified_folds
 from clipdebias.probes.base import LinearHead, class_scores
+from clipdebias.probes.streamed import streamed_logistic
 
 # Candidates for C on rows whose total variance is 1.
 _STRENGTHS = np.logspace(-2, 4, 13)
-_SMALL = 30_000_000  # values, below which one thread is several times faster
+_IN_MEMORY = 30_000_000  # values; more are streamed
 _THREADS = ThreadpoolController()
 
 
@@ -68,11 +71,24 @@ class LinearProbe(LinearHead):
         groups = group_codes(classes, attribute) if self.balance == "groups" else classes
         weights = balancing_weights(groups) if self.balance else np.ones(len(X))
 
+        rng = check_random_state(self.random_state)
+        sample = capped_sample(groups, _IN_MEMORY // X.shape[1], rng)
+        # Each sampled row stands for those of its group that were left out.
+        stands_for = np.bincount(groups) / np.bincount(groups[sample])
+        rows, its_weights = widened(X[sample]), (weights * stands_for[groups])[sample]
+        its_weights /= its_weights.mean()
+
         # L-BFGS alternates between NumPy's and SciPy's BLAS, whose idle threads then fight.
-        with _THREADS.limit(limits=1 if X.size < _SMALL else None, user_api="blas"):
-            self.C_ = self.C or self._choose_strength(X, classes, groups, weights)
-            head = self._solver().set_params(C=self.C_).fit(X, classes, weights)
+        with _THREADS.limit(limits=1, user_api="blas"):
+            self.C_ = self.C or self._choose_strength(
+                rows, classes[sample], groups[sample], its_weights
+            )
+            head = self._solver().set_params(C=self.C_).fit(rows, classes[sample], its_weights)
         self.coef_, self.intercept_, self.n_iter_ = head.coef_, head.intercept_, head.n_iter_
+        if len(sample) < len(X):
+            self.coef_, self.intercept_, self.n_iter_ = streamed_logistic(
+                X, classes, weights, head, rows
+            )
         return self
 
     def _solver(self) -> LogisticRegression:
@@ -85,8 +101,7 @@ class LinearProbe(LinearHead):
         folds = stratified_folds(groups, self.cv, check_random_state(self.random_state))
         heads = {fold: self._solver() for fold in np.unique(folds[folds >= 0])}
         best, lowest = 100.0, np.inf  # the start stands only if no class has two rows
-        variance = float(rows.var(axis=0).sum()) or 1.0
-        for strength in _STRENGTHS / variance if heads else ():
+        for strength in _STRENGTHS / total_variance(rows) if heads else ():
             loss = 0.0
             for fold, head in heads.items():
                 held = folds == fold

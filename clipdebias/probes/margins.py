@@ -4,8 +4,7 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, log_softmax
 
-from clipdebias.labels import balancing_weights
-from clipdebias.probes.discriminant import trust
+from clipdebias.labels import balancing_weights, trust
 
 _POWER = 4  # of each group's error: near enough to the maximum, and far steadier
 _SOFTNESS = 0.2  # the width of the soft step that counts an error, in standard deviations

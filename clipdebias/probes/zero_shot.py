@@ -1,6 +1,7 @@
 """Zero-shot classification as an estimator."""
 
 from collections.abc import Mapping
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
@@ -8,10 +9,11 @@ from sklearn.utils import Tags
 
 from clipdebias.arrays import as_matrix, require_same_width, unit
 from clipdebias.labels import encode_labels
-from clipdebias.probes.base import LinearHead
+from clipdebias.probes.base import LinearHead, estimator
 from clipdebias.similarity import class_prototypes
 
 
+@estimator
 class ZeroShotClassifier(LinearHead):
     """Predicts the class whose prompts are nearest by cosine.
 
@@ -25,9 +27,8 @@ class ZeroShotClassifier(LinearHead):
         What cosines are multiplied by before the softmax. CLIP's is 100.
     """
 
-    def __init__(self, class_embeddings: Any = None, *, logit_scale: float = 100.0) -> None:
-        self.class_embeddings = class_embeddings
-        self.logit_scale = logit_scale
+    class_embeddings: Any = field(default=None, kw_only=False)
+    logit_scale: float = 100.0
 
     def fit(self, X: Any = None, y: Any = None, *, attribute: Any = None) -> Self:
         """`attribute` is accepted for the sake of a common interface, and not used."""
@@ -48,25 +49,30 @@ class ZeroShotClassifier(LinearHead):
 
     def _adopt_prompts(self, y: Any) -> np.ndarray:
         """Set `classes_`, and return their prototypes."""
-        prompts = self.class_embeddings
         seen = [] if y is None else encode_labels(y, "y")[0]
-        if isinstance(prompts, Mapping):
-            labels = sorted(prompts)
-            prompts = [prompts[label] for label in labels]
-        else:
-            labels = seen if len(seen) == len(prompts) else list(range(len(prompts)))
-        if len(labels) < 2 or not set(seen) <= set(labels):
-            raise ValueError(
-                f"class_embeddings has {len(labels)} class(es), but needs two or more and each of "
-                f"y's {seen[:10]}; give it as {{label: prompt vectors}}"
-            )
+        labels, prototypes = named_prototypes(self.class_embeddings, seen)
         self.classes_ = np.array(labels)
-        return class_prototypes(prompts)
+        return prototypes
 
-    def _rows(self, X: Any) -> np.ndarray:
-        return unit(super()._rows(X))
+    def _scores(self, rows: np.ndarray) -> np.ndarray:
+        return super()._scores(unit(rows))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = self.class_embeddings is None
         return tags
+
+
+def named_prototypes(prompts: Any, seen: list) -> tuple[list, np.ndarray]:
+    """The sorted labels that `class_embeddings` stands for, and a unit vector for each."""
+    if isinstance(prompts, Mapping):
+        labels = sorted(prompts)
+        prompts = [prompts[label] for label in labels]
+    else:
+        labels = seen if len(seen) == len(prompts) else list(range(len(prompts)))
+    if len(labels) < 2 or not set(seen) <= set(labels):
+        raise ValueError(
+            f"class_embeddings has {len(labels)} class(es), but needs two or more and each of "
+            f"y's {seen[:10]}; give it as {{label: prompt vectors}}"
+        )
+    return labels, class_prototypes(prompts)

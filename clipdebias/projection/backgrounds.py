@@ -5,7 +5,6 @@ draw is decided by the seed and the row's own values, so it is fresh for each im
 whichever rows come with it.
 """
 
-import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Hashable
@@ -14,7 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from clipdebias.arrays import as_matrix, require_finite, require_same_width, row_blocks, unit
+from clipdebias.arrays import as_matrix, require_finite, require_same_width, unit
+from clipdebias.blocks import row_blocks
+from clipdebias.neighbours import nearest
 from clipdebias.projection.subspace import PoolRows
 
 
@@ -49,17 +50,10 @@ def matched_backgrounds(
 def nearest_backgrounds(X: Any, pool: Any, k: int = 3) -> PoolRows:
     """For each row of X, the k pool vectors with the highest cosine to it, nearest first."""
     rows, pool = _checked(X, pool, k)
-    candidates = np.ascontiguousarray(unit(pool), np.float32)
-    indices = np.empty((len(rows), k), np.intp)
-    for block in row_blocks(*rows.shape):
-        queries = np.ascontiguousarray(rows[block], np.float32)
-        require_finite(queries, "X", block.start)
-        if sys.platform == "darwin":  # where faiss's and torch's OpenMP runtimes crash together
-            indices[block] = [np.argsort(-(candidates @ query))[:k] for query in queries]
-        else:
-            import faiss
-
-            indices[block] = faiss.knn(queries, candidates, k, faiss.METRIC_INNER_PRODUCT)[1]
+    require_finite(rows, "X")
+    candidates, indices = unit(pool), np.empty((len(rows), k), np.intp)
+    for block in row_blocks(len(rows), rows.shape[1] // 16):
+        indices[block] = nearest(rows[block], candidates, k)[1]
     return PoolRows(pool, indices)
 
 

@@ -9,10 +9,10 @@ from clipdebias.arrays import (
     is_tensor,
     require_finite,
     require_same_width,
-    row_blocks,
     to_numpy,
     unit,
 )
+from clipdebias.blocks import map_blocks, row_blocks, store, widened
 
 # By bytes per value: the singular value, relative to the largest, below which a difference
 # between directions is only their rounding. Removing it would remove an arbitrary direction.
@@ -66,23 +66,32 @@ def project_out(X: Any, B: Any, *, normalize: bool = False) -> Any:
     is_float = directions[:0].dtype.kind == "f"
     tolerance = _RANK_TOLERANCE.get(item_size if is_float else 8, _FINEST_TOLERANCE)
 
-    shared = len(directions.shape) == 2
-    if shared:
-        require_finite(directions[:], "B")
-        basis = _orthonormal(directions[:], tolerance)
     result, to_working = _output_like(rows)
-    for block in row_blocks(len(rows), rows.shape[1] * (1 if shared else directions.shape[1] + 1)):
+    shared, values_per_row = None, rows.shape[1]
+    if len(directions.shape) == 2:
+        require_finite(directions[:], "B")
+        shared = to_working(_orthonormal(directions[:], tolerance))
+    else:
+        values_per_row *= directions.shape[1] + 1
+
+    def cleaned(block: slice) -> Any:
         x = to_working(rows[block])
         require_finite(to_numpy(x, "X"), "X", block.start)
-        if shared:
-            axes = to_working(basis)
-            clean = x - (x @ axes.T) @ axes
-        else:
+        if shared is None:
             own = directions[block]
             require_finite(own, "B", block.start)
             axes = to_working(_orthonormal(own, tolerance))
-            clean = x - ((axes @ x[:, :, None]).mT @ axes)[:, 0]
-        result[block] = _renormalized(clean, x) if normalize else clean
+            clean = ((axes @ -x[:, :, None]).mT @ axes)[:, 0]
+        else:
+            clean = -(x @ shared.T) @ shared
+        clean += x
+        return _renormalized(clean, x) if normalize else clean
+
+    if is_tensor(rows):  # torch has threads of its own, and its gradient mode is per thread
+        for block in row_blocks(len(rows), values_per_row // 16):
+            result[block] = cleaned(block)
+    else:
+        list(map_blocks(lambda b: store(cleaned(b), result[b]), len(rows), values_per_row))
     return result[0] if given.ndim == 1 else result
 
 
@@ -109,7 +118,7 @@ def _output_like(rows: Any) -> tuple[Any, Any]:
         return result, lambda array: torch.as_tensor(array, dtype=working, device=rows.device)
     kept = rows.dtype if rows.dtype.kind == "f" else np.dtype(float)
     wide = np.promote_types(kept, np.float32)
-    return np.empty(rows.shape, kept), lambda array: np.asarray(array, wide)
+    return np.empty(rows.shape, kept), lambda array: np.asarray(widened(array), wide)
 
 
 def _orthonormal(directions: np.ndarray, tolerance: float) -> np.ndarray:

@@ -1,38 +1,49 @@
 """`clipdebias demo`: the whole job on pictures that need no download."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
-from clipdebias.datasets.planted import bare_backgrounds, shapes_on_photos
+import pandas as pd
+
+from clipdebias.auditing.workflow import audit
+from clipdebias.datasets.planted import save_demo_folder
 from clipdebias.encoding.encoder import Encoder
 from clipdebias.metrics import group_report
-from clipdebias.probes import LinearProbe, ProjectedProbe
+from clipdebias.outputs import require_own_folder
 
-_AGREEMENT = 0.97
+_SCENES = ("a photo of a temple", "a photo of a flower")
 
 
-def run_demo(encoder: Encoder) -> Iterator[str]:
+def run_demo(encoder: Encoder, out: Path | None = None) -> Iterator[str]:
     """The demo's paragraphs, each as soon as it is known."""
-    train = shapes_on_photos(200, _AGREEMENT, seed=0)
-    test = shapes_on_photos(160, 0.5, seed=1)
-    backgrounds = bare_backgrounds(30, seed=2)
+    if out:
+        require_own_folder(out, (out / "pictures/circle/train-000.jpg").is_file(), "a demo's")
     yield (
-        f"Circle or square? In {_AGREEMENT:.0%} of the {len(train.images)} training pictures, a "
-        "circle is on a photo of a temple\nand a square on a photo of a flower. In the "
-        f"{len(test.images)} test pictures, the photo is no clue."
+        "Circle or square? In nearly all training pictures, a circle is on a photo of a temple\n"
+        "and a square on a photo of a flower. In the test pictures, the photo is no clue."
     )
-    X_train, X_test, pool = map(encoder.images, (train.images, test.images, backgrounds))
+    with TemporaryDirectory() as scratch:
+        table = save_demo_folder(Path(out or scratch, "pictures"))
+        pictures = pd.read_csv(table).assign(path=lambda rows: f"{table.parent}/" + rows["path"])
+        scene = pictures.pop("attribute")  # the audit is never told the backgrounds
+        hint: dict[str, Any] = (
+            {"subject": "shape"} if encoder.can_separate else {"shortcut": _SCENES}
+        )
+        result = audit(pictures, out and out / "audit", encoder=encoder, **hint)
 
-    plain = LinearProbe().fit(X_train, train.label)
-    before = group_report(test.label, plain.predict(X_test), attribute=test.background)
+    test = result.predictions.query("split == 'test'")
+    before, after = (
+        group_report(test["truth"], test[column], attribute=scene[test.index])
+        for column in ("plain_label", "label")
+    )
+    chosen = result.findings.chosen
     yield f"1. A linear probe on CLIP {encoder.model} learns the background:\n\n{before}"
-
-    fixed = ProjectedProbe(plain, pool=pool, k=10).fit(X_train, train.label)
-    after = group_report(test.label, fixed.predict(X_test), attribute=test.background)
-    yield (
-        f"2. The same probe, with {fixed.k} of {len(pool)} bare backgrounds, drawn at random, "
-        f"projected out\nof each test picture:\n\n{after}"
-    )
+    yield f"2. The audit sees only the classes. {result.findings.headline} It picks {chosen.name}:"
+    yield str(after)
     yield (
         f"Worst-group accuracy: {before.worst:.1%} before, {after.worst:.1%} after.\n"
-        "Labels used: the class, to fit and to select; none to predict."
+        f"Labels used: {chosen.fit_labels} to fit, class to select, none to predict.\n"
+        + (f"Report: {out / 'audit/report.html'}" if out else "For the report, add --out FOLDER.")
     )

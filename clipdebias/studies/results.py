@@ -1,9 +1,10 @@
-"""One row of a study, and a Markdown table of them."""
+"""One row of a study, and Markdown tables of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from clipdebias.metrics import GroupReport
 
@@ -23,33 +24,57 @@ class Result:
     def worst(self) -> float:
         return float(np.mean([report.worst for report in self.reports]))
 
-    def cells(self) -> dict[str, str]:
-        """The row as text, with accuracies in percent."""
-        worst = weighted = plain = ""
-        if self.reports:
-            worst = f"{100 * self.worst:.1f}"
-            if len(self.reports) > 1:
-                worst += f" ± {100 * np.std([report.worst for report in self.reports], ddof=1):.1f}"
-            weighted = f"{100 * np.mean([r.weighted_average for r in self.reports]):.1f}"
-            plain = f"{100 * np.mean([r.plain_average for r in self.reports]):.1f}"
+    def cells(self, **more: str) -> dict[str, str]:
+        """The row as text, with accuracies in percent. `more` goes before the labels used."""
+        reports = self.reports
+        intervals = np.array([report.worst_interval for report in reports]).reshape(-1, 2)
         return {
             "Method": f"**oracle:** {self.method}" if self.oracle else self.method,
             "k": str(self.k or ""),
-            "Worst group": worst or "not run",
-            "Weighted avg": weighted,
-            "Plain avg": plain,
+            "Worst group": percent([report.worst for report in reports]) or "not run",
+            "95% interval": "-".join(f"{100 * end.mean():.0f}" for end in intervals.T if reports),
+            "Weighted avg": percent([report.weighted_average for report in reports], spread=False),
+            "Plain avg": percent([report.plain_average for report in reports], spread=False),
+            **more,
             "Fit": self.fit,
             "Select": self.select,
             "Predict": f"true {self.oracle}" if self.oracle else "none",
         }
 
 
+def percent(shares: Iterable[float], spread: bool = True) -> str:
+    """Their mean, and their standard deviation if they differ."""
+    values = 100 * np.array(list(shares), float)
+    if not len(values):
+        return ""
+    varies = spread and np.ptp(values) > 0
+    return f"{values.mean():.1f}" + (f" ± {values.std(ddof=1):.1f}" if varies else "")
+
+
 def markdown_table(rows: Sequence[Mapping[str, str]]) -> str:
-    """Padded, so that it also reads as a table in a terminal."""
-    widths = {name: max(3, len(name), *(len(row[name]) for row in rows)) for name in rows[0]}
+    """Padded, so that it also reads as a table in a terminal. An empty column is left out."""
+    names = [name for name in rows[0] if any(row[name] for row in rows)]
+    widths = {name: max(3, len(name), *(len(row[name]) for row in rows)) for name in names}
     header = {name: name for name in widths}
     rule = {name: "-" * width for name, width in widths.items()}
     return "\n".join(
         "| " + " | ".join(row[name].ljust(width) for name, width in widths.items()) + " |"
         for row in (header, rule, *rows)
     )
+
+
+def frame_rows(frame: pd.DataFrame, index: str) -> list[dict[str, str]]:
+    """A DataFrame as the rows of a table."""
+
+    def text(value: object) -> str:
+        if isinstance(value, tuple):
+            return " / ".join(map(str, value))
+        return f"{value:.3f}" if isinstance(value, float) else str(value)
+
+    records = zip(frame.index, frame.to_dict("records"), strict=True)
+    return [{index: text(key)} | {str(n): text(v) for n, v in row.items()} for key, row in records]
+
+
+def section(title: str, rows: Sequence[Mapping[str, str]], *notes: str) -> str:
+    bullets = "".join(f"- {note}\n" for note in notes)
+    return f"## {title}\n\n{markdown_table(rows)}\n\n{bullets}".rstrip() + "\n"

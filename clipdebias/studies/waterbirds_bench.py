@@ -1,6 +1,6 @@
-"""`clipdebias bench waterbirds`: from the files on disk to the table beside the published one."""
+"""`clipdebias bench waterbirds`: from the files on disk to its tables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,29 +10,14 @@ import numpy as np
 from clipdebias.datasets.pools import Pool, load_pool
 from clipdebias.datasets.waterbirds import Waterbirds, load_waterbirds
 from clipdebias.encoding.encoder import Encoder
-from clipdebias.studies.results import Result, markdown_table
-from clipdebias.studies.waterbirds import ERM_C, Embeddings, Experiment
-
-# Dai and Joshi (2024), arXiv 2405.14030: worst-group (/ weighted average) for (ViT, RN50).
-PUBLISHED = {
-    ("none (ERM head)", None): ("72.3 / 97.8", "61.4 / 96.6"),
-    ("random Places images", 1): ("70.1", "61.8"),
-    ("random Places images", 3): ("70.1", "62.2"),
-    ("random Places images", 10): ("71.8", "63.1"),
-    ("random nature images", 1): ("77.7", "62.9"),
-    ("random nature images", 3): ("79.0", "66.2"),
-    ("random nature images", 10): ("81.5", "61.5"),
-    ("random nature images", 20): ("82.4", "62.8"),
-    ("same class", 1): ("81.9", "73.5"),
-    ("same class", 3): ("86.3", "78.8"),
-    ("same class", 10): ("87.1", "74.0"),
-    ("same subclass", 1): ("84.3", "74.3"),
-    ("same subclass", 3): ("87.5", "79.8"),
-    ("same subclass", 10): ("87.9", "72.9"),
-    ("the image's own background", None): ("88.2 / 96.7", "79.3 / 93.8"),
-    ("background masked away, no projection", None): ("91.1 / 97.7", "87.2 / 96.3"),
-    ("group-reweighted head, C = 10", None): ("85.7 / 97.5", "80.4 / 94.2"),
-}
+from clipdebias.studies import waterbirds_extras as extras
+from clipdebias.studies.benchmark import Benchmark
+from clipdebias.studies.leaderboard import Leaderboard
+from clipdebias.studies.projections import ERM_C
+from clipdebias.studies.published import published_study
+from clipdebias.studies.results import Result, section
+from clipdebias.studies.waterbirds import Embeddings, Experiment
+from clipdebias.studies.wordings import WATERBIRDS
 
 
 @dataclass(frozen=True)
@@ -47,8 +32,15 @@ class Inputs:
     stand_ins: Mapping[str, str] = field(default_factory=dict)
 
 
-def bench_waterbirds(encoder: Encoder, inputs: Inputs, draws: int = 10) -> str:
-    """Run the study and return it as Markdown."""
+def bench_waterbirds(
+    encoder: Encoder,
+    inputs: Inputs,
+    tables: Sequence[str],
+    methods: Sequence[str],
+    draws: int,
+    seeds: int,
+) -> Iterator[str]:
+    """Each of `tables`, as Markdown."""
     if inputs.masks and inputs.boxes:
         raise ValueError("give masks or boxes, not both")
     data = load_waterbirds(inputs.root)
@@ -60,11 +52,26 @@ def bench_waterbirds(encoder: Encoder, inputs: Inputs, draws: int = 10) -> str:
                 f"({', '.join(np.unique(data.scene))}), then a scene folder of the pool"
             )
     embeddings = _encode(encoder, data, pool, inputs)
-    results = Experiment(data, embeddings, pool, inputs.stand_ins, draws).run()
-    table = markdown_table([_beside_published(result, encoder.model) for result in results])
-    notes = "\n".join(f"- {note}" for note in _notes(data, pool, inputs, draws, results))
-    title = f"{encoder.model} ({encoder.pretrained}), precision {encoder.precision}"
-    return f"## {title}\n\n{table}\n\n{notes}\n"
+    benchmark = Benchmark(
+        embeddings.images, data.label, data.background, data.split, embeddings.parts
+    )
+    classes = encoder.named_texts(WATERBIRDS.classes)
+    if "study" in tables:
+        results = Experiment(data, embeddings, pool, inputs.stand_ins, draws).run()
+        rows = [
+            r.cells(**published_study("waterbirds", encoder.model, r.method, r.k)) for r in results
+        ]
+        yield section(
+            "Projecting backgrounds out", rows, *_notes(data, pool, inputs, draws, results)
+        )
+    if "changes" in tables:
+        yield from extras.changes(benchmark, classes, embeddings.foregrounds)
+    if "sufficiency" in tables:
+        yield extras.sufficiency(benchmark)
+    if "exemplars" in tables:
+        yield extras.exemplars(benchmark, classes, draws)
+    if "leaderboard" in tables:
+        yield Leaderboard("waterbirds", benchmark, encoder, WATERBIRDS, seeds).run(methods)
 
 
 def _encode(encoder: Encoder, data: Waterbirds, pool: Pool | None, inputs: Inputs) -> Embeddings:
@@ -91,13 +98,6 @@ def _encode(encoder: Encoder, data: Waterbirds, pool: Pool | None, inputs: Input
         foregrounds=encoder.foregrounds(data.paths(test), **subjects) if subjects else None,
         parts=parts,
     )
-
-
-def _beside_published(result: Result, model: str) -> dict[str, str]:
-    vit, resnet = PUBLISHED.get((result.method, result.k), ("", ""))
-    column = ("Published (RN50)", resnet) if model.startswith("RN") else ("Published (ViT)", vit)
-    cells = list(result.cells().items())
-    return dict([*cells[:5], column, *cells[5:]])
 
 
 def _notes(

@@ -1,4 +1,4 @@
-"""Running file work on threads, a bounded distance ahead of its consumer."""
+"""Running work on threads, a bounded distance ahead of its consumer."""
 
 import os
 from collections import deque

@@ -1,0 +1,1 @@
+"""The audit: is there a shortcut, and which classifier avoids it?"""

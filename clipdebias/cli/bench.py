@@ -1,0 +1,193 @@
+"""`clipdebias bench`: each command prints its tables as Markdown."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from clipdebias.cli.options import EncoderOptions, make_encoder, with_encoder_options
+
+Root = Annotated[Path, Option(exists=True, file_okay=False, help="The dataset's folder.")]
+Out = Annotated[Path | None, Option(help="Also write the Markdown to this file.")]
+Seeds = Annotated[int, Option(min=1, help="Fits of each method.")]
+Draws = Annotated[int, Option(min=1, help="Random draws for each projection.")]
+Limit = Annotated[int | None, Option(min=1, help="Use at most this many images of each split.")]
+Methods = Annotated[list[str] | None, Option(help="Only the leaderboard's rows that start so.")]
+Minority = Annotated[float, Option(min=0, max=0.49, help="The share of train against the bias.")]
+_WATERBIRDS = ("study", "changes", "sufficiency", "exemplars", "leaderboard")
+_CELEBA = ("study", "attributes", "search", "leaderboard")
+_MNIST = ("lnl", "balancing")
+
+bench = typer.Typer(help="Run an experiment on real data.", no_args_is_help=True)
+
+
+def _tables(given: list[str] | None, known: Sequence[str], methods: object = None) -> Sequence[str]:
+    if unknown := [name for name in given or [] if name not in known]:
+        raise typer.BadParameter(f"--table must be one of {', '.join(known)}, not {unknown[0]!r}")
+    return given or (["leaderboard"] if methods else known)
+
+
+def _show(sections: Iterable[str], out: Path | None) -> None:
+    from clipdebias.outputs import replacing
+
+    with replacing(out) if out else nullcontext() as file:
+        for text in sections:
+            print(text, flush=True)
+            if file:
+                file.write(f"{text}\n".encode())
+
+
+@bench.command()
+@with_encoder_options
+def waterbirds(
+    options: EncoderOptions,
+    root: Root,
+    table: Annotated[list[str] | None, Option(help=f"Only: {', '.join(_WATERBIRDS)}.")] = None,
+    method: Methods = None,
+    pool: Annotated[
+        Path | None, Option(exists=True, help="Photos in places/, land/SCENE/ and water/SCENE/.")
+    ] = None,
+    stand_in: Annotated[
+        list[str] | None, Option(help="SCENE=OTHER, where the pool lacks a Waterbirds scene.")
+    ] = None,
+    masks: Annotated[Path | None, Option(exists=True, help="CUB's segmentations folder.")] = None,
+    boxes: Annotated[Path | None, Option(exists=True, help="CUB's bounding_boxes.txt.")] = None,
+    backgrounds: Annotated[
+        Path | None, Option(exists=True, help="Places365's data_large folder.")
+    ] = None,
+    draws: Draws = 10,
+    seeds: Seeds = 3,
+    out: Out = None,
+) -> None:
+    """The study of Dai and Joshi (2024), and every method's leaderboard."""
+    from clipdebias.studies.waterbirds_bench import Inputs, bench_waterbirds
+
+    stand_ins = dict(pair.lower().partition("=")[::2] for pair in stand_in or [])
+    inputs, tables = (
+        Inputs(root, pool, masks, boxes, backgrounds, stand_ins),
+        _tables(table, _WATERBIRDS, method),
+    )
+    _show(bench_waterbirds(make_encoder(options), inputs, tables, method or [], draws, seeds), out)
+
+
+@bench.command()
+@with_encoder_options
+def celeba(
+    options: EncoderOptions,
+    root: Root,
+    table: Annotated[list[str] | None, Option(help=f"Only: {', '.join(_CELEBA)}.")] = None,
+    method: Methods = None,
+    limit: Limit = None,
+    draws: Draws = 10,
+    seeds: Seeds = 3,
+    out: Out = None,
+) -> None:
+    """Hair against gender, 34 attributes, search, and every method's leaderboard."""
+    from clipdebias.studies.celeba import bench_celeba
+
+    tables = _tables(table, _CELEBA, method)
+    _show(bench_celeba(make_encoder(options), root, limit, tables, method or [], draws, seeds), out)
+
+
+@bench.command()
+@with_encoder_options
+def pasture(options: EncoderOptions, root: Root, out: Out = None) -> None:
+    """How much closer "pasture" is to cow/ than to camel/."""
+    from clipdebias.studies.pasture import bench_pasture
+
+    _show(bench_pasture(make_encoder(options), root), out)
+
+
+@bench.command()
+@with_encoder_options
+def planted(
+    options: EncoderOptions,
+    root: Root,
+    scenes: Annotated[Path, Option(exists=True, help="A subfolder of scenes for each class.")],
+    subject: Annotated[str, Option(help="A noun for what every class is.")] = "animal",
+    count: Annotated[int, Option(min=60, help="Pictures to make.")] = 2400,
+    out: Out = None,
+) -> None:
+    """Paste each class's photos on scenes that nearly give it away."""
+    from clipdebias.studies.pasted import bench_planted
+
+    _show(bench_planted(make_encoder(options), root, scenes, subject, count), out)
+
+
+@bench.command()
+def colored_mnist(
+    root: Root,
+    table: Annotated[list[str] | None, Option(help=f"Only: {', '.join(_MNIST)}.")] = None,
+    variance: Annotated[
+        list[float] | None, Option(min=1e-6, help="Of the colours (0.02); smaller is more biased.")
+    ] = None,
+    limit: Limit = None,
+    epochs: Annotated[int, Option(min=1)] = 8,
+    seeds: Seeds = 3,
+    out: Out = None,
+) -> None:
+    """LNL with a small CNN, and causal balancing in two environments."""
+    from clipdebias.studies.mnist import bench_mnist
+
+    _show(bench_mnist(root, _tables(table, _MNIST), variance or [0.02], limit, epochs, seeds), out)
+
+
+@bench.command()
+@with_encoder_options
+def dogs_cats(
+    options: EncoderOptions,
+    root: Root,
+    minority: Minority = 0.05,
+    seeds: Seeds = 3,
+    out: Out = None,
+) -> None:
+    """LNL on bright and dark pets, in cat/ and dog/."""
+    from clipdebias.studies.crossed import bench_dogs_cats
+
+    _show(bench_dogs_cats(make_encoder(options), root, minority, seeds), out)
+
+
+@bench.command()
+@with_encoder_options
+def faces(
+    options: EncoderOptions,
+    root: Root,
+    minority: Minority = 0.05,
+    limit: Annotated[int, Option(min=24, help="Faces to use.")] = 4000,
+    seeds: Seeds = 3,
+    out: Out = None,
+) -> None:
+    """LNL on UTKFace, with age and gender crossed."""
+    from clipdebias.studies.crossed import bench_faces
+
+    _show(bench_faces(make_encoder(options), root, minority, seeds, limit), out)
+
+
+@bench.command()
+@with_encoder_options
+def daquar(options: EncoderOptions, root: Root, seeds: Seeds = 3, out: Out = None) -> None:
+    """ATE-D and TE-D on visual questions whose priors change."""
+    from clipdebias.studies.daquar import bench_daquar
+
+    _show(bench_daquar(make_encoder(options), root, seeds), out)
+
+
+@bench.command()
+def demonstrations(
+    root: Annotated[Path, Option(exists=True, help="With train.csv and test.csv: text, label.")],
+    model: Annotated[
+        list[str] | None, Option(help="Language models; the first chooses (distilgpt2, gpt2).")
+    ] = None,
+    steps: Annotated[int, Option(min=1, help="Of learning the concept.")] = 200,
+    questions: Annotated[int, Option(min=2, help="Test texts for each seed.")] = 200,
+    seeds: Seeds = 5,
+    out: Out = None,
+) -> None:
+    """Choose a language model's examples by a latent concept."""
+    from clipdebias.studies.in_context import bench_demonstrations
+
+    models = model or ["distilbert/distilgpt2", "openai-community/gpt2"]
+    _show(bench_demonstrations(root, models, steps, questions, seeds), out)

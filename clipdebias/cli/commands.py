@@ -1,0 +1,149 @@
+"""The commands for a user's own images."""
+
+import sys
+import time
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from clipdebias.cli.options import EncoderOptions, make_encoder, with_encoder_options
+
+Input = Annotated[
+    Path,
+    Argument(metavar="INPUT", exists=True, help="A folder, a table with a path column, and so on."),
+]
+
+app = typer.Typer(
+    help="Find and remove the shortcuts of classifiers on frozen CLIP embeddings.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # importing Rich would double the time that --help takes
+)
+
+
+@app.command()
+@with_encoder_options
+def demo(
+    options: EncoderOptions,
+    out: Annotated[Path | None, Option(help="Keep the pictures and their audit here.")] = None,
+) -> None:
+    """Plant a background bias, watch a classifier fall for it, and fix it."""
+    from clipdebias.studies.demo import run_demo
+
+    for paragraph in run_demo(make_encoder(options), out):
+        print(paragraph, end="\n\n", flush=True)
+
+
+@app.command()
+@with_encoder_options
+def audit(
+    options: EncoderOptions,
+    source: Input,
+    out: Annotated[Path, Option(help="The folder for the report and the classifier.")],
+    label: Annotated[str | None, Option(help="The column of classes (label).")] = None,
+    attribute: Annotated[str | None, Option(help="The suspect's column (attribute).")] = None,
+    split: Annotated[str | None, Option(help="The column of train, val and test (split).")] = None,
+    subject: Annotated[str | None, Option(help="A noun for what every class is.")] = None,
+    shortcut: Annotated[
+        list[str] | None, Option(metavar="PROMPT", help="Repeat it for each value of the suspect.")
+    ] = None,
+    embeddings: Annotated[
+        Path | None, Option(exists=True, help="Stored embeddings of INPUT's images.")
+    ] = None,
+    seed: int = 0,
+    more: Annotated[list[str] | None, Argument(hidden=True)] = None,
+) -> None:
+    """Look for a shortcut in labelled images; write a report and a classifier."""
+    from clipdebias.auditing.workflow import audit
+
+    if more and not shortcut:  # they are the rest of `--shortcut A B`
+        raise typer.BadParameter(f"unexpected argument {more[0]!r}")
+    result = audit(
+        source,
+        out,
+        label=label,
+        attribute=attribute,
+        split=split,
+        subject=subject,
+        shortcut=[*(shortcut or []), *(more or [])],
+        embeddings=embeddings,
+        encoder=options,
+        seed=seed,
+    )
+    print(f"{result}\n\nReport: {out / 'report.html'}".encode(errors="replace").decode())
+
+
+@app.command()
+@with_encoder_options
+def predict(
+    options: EncoderOptions,
+    folder: Annotated[Path, Argument(exists=True, help="An audit's folder.")],
+    source: Input,
+    out: Annotated[Path, Option(help="The CSV file for path, label and probability.")],
+) -> None:
+    """Apply an audit's classifier to new images."""
+    from clipdebias.classifier import load_classifier
+    from clipdebias.predict import predict_to_file
+
+    count = predict_to_file(load_classifier(folder), source, out, **options)
+    print(f"Wrote {count:,} predictions to {out}")
+
+
+@app.command()
+@with_encoder_options
+def embed(
+    options: EncoderOptions,
+    source: Input,
+    out: Annotated[Path, Option(help="An .npz file, or a folder for shards.")],
+    skip_bad: Annotated[bool, Option("--skip-bad", help="Leave out unreadable images.")] = False,
+    shard_size: Annotated[int, Option(min=1, help="Images in a shard; a tar is one.")] = 10_000,
+    ray: Annotated[bool, Option("--ray", help="Run on Ray: local, or $RAY_ADDRESS.")] = False,
+    workers: Annotated[int | None, Option(min=1, help="With --ray, how many actors.")] = None,
+) -> None:
+    """Embed images or WebDataset tar files, and save the vectors."""
+    from clipdebias.storage.embed import embed
+
+    runner = None
+    if ray:
+        from clipdebias.storage.cluster import fill_on_ray
+
+        runner = partial(fill_on_ray, workers=workers)
+    count, skipped = embed(
+        make_encoder(options), source, out, skip_bad=skip_bad, shard_size=shard_size, runner=runner
+    )
+    for reason in skipped:
+        print(f"Skipped: {reason}", file=sys.stderr)
+    print(f"Wrote {count:,} of {count + len(skipped):,} embeddings to {out}")
+
+
+@app.command()
+def cache(
+    unused_days: Annotated[
+        float | None, Option(min=0, help="Delete the vectors of encoders unused for this long.")
+    ] = None,
+    max_mb: Annotated[
+        float | None, Option(min=0, help="Delete the oldest vectors until the file is this small.")
+    ] = None,
+    clear: Annotated[bool, Option("--clear", help="Delete everything.")] = False,
+) -> None:
+    """Show what the cache holds, or prune it."""
+    from clipdebias.encoding import upkeep
+    from clipdebias.encoding.cache import Cache, default_folder
+
+    store = Cache(default_folder())
+    if clear:
+        upkeep.clear(store)
+    elif unused_days is not None or max_mb is not None:
+        max_bytes = None if max_mb is None else round(max_mb * 1e6)
+        print(
+            f"Deleted {upkeep.prune(store, unused_days=unused_days, max_bytes=max_bytes):,} vectors"
+        )
+    print(f"{store.file}: {upkeep.file_size(store) / 1e6:,.1f} MB")
+    for held in reversed(upkeep.holdings(store)):
+        day = time.strftime("%Y-%m-%d", time.localtime(held.used)) if held.used else "unknown"
+        size = f"{held.entries:>11,} vectors {held.size / 1e6:>9,.1f} MB"
+        print(f"{size}  last used {day}  {held.encoder}: {held.kind}")

@@ -1,0 +1,111 @@
+"""Scoring text under a frozen causal language model, and classifying it in context."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from clipdebias.threads import chunks
+
+Direction = Literal["text_to_label", "label_to_text"]
+Example = tuple[str, str]  # a text, and a word for its label
+Tokens = list[int]
+_BATCH = 16
+
+
+class LanguageModel:
+    """A causal model of the `transformers` package, by its name on the hub or its folder.
+
+    `direction` says which causes which, and so which comes first: the text (as with grammar or
+    hate speech) or the label (as with sentiment or topic).
+    """
+
+    def __init__(
+        self,
+        name: str = "distilbert/distilgpt2",
+        direction: Direction = "label_to_text",
+        device: str = "auto",
+    ) -> None:
+        try:
+            from transformers import AutoModelForCausalLM, AutoTokenizer
+        except ImportError as error:
+            raise ImportError(
+                "this needs transformers: pip install 'clipdebias[language]'"
+            ) from error
+        if direction not in ("text_to_label", "label_to_text"):
+            raise ValueError(
+                f"direction must be 'text_to_label' or 'label_to_text', not {direction!r}"
+            )
+        automatic = "cuda" if torch.cuda.is_available() else "cpu"
+        self.direction, self.device = direction, automatic if device == "auto" else device
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(name)
+        model: Any = AutoModelForCausalLM.from_pretrained(
+            name, use_safetensors=True, dtype=torch.float32
+        )
+        model.eval().requires_grad_(False).to(self.device)
+        self.body, self.output = model.base_model, model.get_output_embeddings()
+        self.vocabulary: Tensor = model.get_input_embeddings().weight
+        self.context_length: int = model.config.max_position_embeddings
+
+    def tokens(self, example: Example) -> tuple[Tokens, Tokens]:
+        """The example's cause and its effect."""
+        cause, effect = example if self.direction == "text_to_label" else example[::-1]
+        first, second = self.tokenizer(
+            [f"\n{cause}", f" {effect}"], add_special_tokens=False
+        ).input_ids
+        return first, second
+
+    def joined(self, examples: Sequence[Example]) -> Tokens:
+        return [token for example in examples for part in self.tokens(example) for token in part]
+
+    def log_likelihoods(
+        self, pairs: Sequence[tuple[Tokens, Tokens]], extra: Tensor | None = None, past: Any = None
+    ) -> Tensor:
+        """log P(second | first) of each pair.
+
+        The rows of `extra` are further tokens, for input and output alike. `past` is the cache of
+        a prefix that all share.
+        """
+        rows = [torch.tensor(first + second) for first, second in pairs]
+        ids = pad_sequence(rows, batch_first=True).to(self.device)
+        length = ids.shape[1] + (past.get_seq_length() if past else 0)
+        if length > self.context_length:
+            raise ValueError(f"{length} tokens are more than the model's {self.context_length}")
+        size = len(self.vocabulary)
+        inputs = self.vocabulary[ids.clamp_max(size - 1)]
+        if extra is not None:
+            inputs = torch.where(ids[..., None] >= size, extra[(ids - size).clamp_min(0)], inputs)
+        if past:
+            past = deepcopy(past)
+            past.batch_repeat_interleave(len(pairs))
+        hidden = self.body(inputs_embeds=inputs, past_key_values=past, use_cache=bool(past))[0]
+
+        # The output layer is much of the work, so it runs only where a token is scored.
+        spans = [range(len(first), len(first) + len(second)) for first, second in pairs]
+        owners, places = torch.tensor([(r, p) for r, s in enumerate(spans) for p in s]).to(ids).T
+        states = hidden[owners, places - 1]
+        logits = self.output(states)
+        if extra is not None:
+            logits = torch.cat([logits, states @ extra.T], dim=1)
+        losses = torch.nn.functional.cross_entropy(logits, ids[owners, places], reduction="none")
+        return losses.new_zeros(len(pairs)).index_add(0, owners, -losses)
+
+    @torch.no_grad()
+    def classify(
+        self, texts: Sequence[str], labels: Sequence[str], demonstrations: Sequence[Example] = ()
+    ) -> np.ndarray:
+        """For each text, the label that makes it likeliest after the demonstrations."""
+        past = None
+        if prefix := self.joined(demonstrations):
+            if len(prefix) > self.context_length:
+                raise ValueError(f"the demonstrations are longer than {self.context_length} tokens")
+            past = self.body(torch.tensor([prefix]).to(self.device), use_cache=True).past_key_values
+        pairs = [self.tokens((text, label)) for text in texts for label in labels]
+        scores = torch.cat(
+            [self.log_likelihoods(some, past=past) for some in chunks(pairs, _BATCH)]
+        )
+        return np.array(labels)[scores.view(len(texts), -1).argmax(dim=1).cpu().numpy()]

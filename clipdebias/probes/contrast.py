@@ -1,0 +1,19 @@
+"""The supervised contrastive loss that CnC and the contrastive adapter share."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def contrastive_loss(
+    anchors: Tensor, others: Tensor, positive: Tensor, negative: Tensor, temperature: float
+) -> Tensor:
+    """Each anchor's mean loss at telling one positive from all of its negatives, by cosine.
+
+    `positive` and `negative` are (anchors, others) masks. An anchor that lacks either adds nothing.
+    """
+    similarity = F.normalize(anchors) @ F.normalize(others).T / temperature
+    rivals = similarity.masked_fill(~negative, -1e4).logsumexp(dim=1, keepdim=True)
+    losses = (F.softplus(rivals - similarity) * positive).sum(dim=1)
+    counts = positive.sum(dim=1)
+    return (losses / counts.clamp_min(1)).sum() / torch.count_nonzero(counts).clamp_min(1)

@@ -1,0 +1,1 @@
+"""Embeddings on disk: what `clipdebias embed` reads and writes."""

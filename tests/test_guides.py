@@ -1,0 +1,35 @@
+"""The README, the examples and the notebooks run as they are written."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_readme_example_runs(tmp_path, capsys):
+    script = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
+    assert len([line for line in script.splitlines() if line]) <= 10
+    (tmp_path / "example.py").write_text(script, "utf-8")
+    runpy.run_path(tmp_path / "example.py")
+    before, after = re.findall(r"Worst group: .*, ([\d.]+)%", capsys.readouterr().out)
+    assert float(after) > float(before) + 15
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda file: file.stem)
+def test_an_example_runs(script, capsys):
+    runpy.run_path(script)
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda file: file.stem)
+def test_a_notebook_runs_and_draws(file, monkeypatch):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    monkeypatch.delenv("MPLBACKEND")
+    notebook = nbformat.read(file, as_version=4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)  # so no photo is committed
+    nbclient.execute(notebook)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) >= 2
