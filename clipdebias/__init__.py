@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from clipdebias.encoding.encoder import Encoder as Encoder
     from clipdebias.encoding.results import Parts as Parts
     from clipdebias.encoding.sources import BadImageError as BadImageError
+    from clipdebias.labelled import load_labelled as load_labelled
     from clipdebias.metrics.groups import GroupReport as GroupReport
     from clipdebias.metrics.groups import group_report as group_report
     from clipdebias.probes import DFR as DFR
@@ -44,6 +45,7 @@ _HOMES = {
     "group_report": "metrics.groups",
     "load_classifier": "classifier",
     "load_embeddings": "storage.reading",
+    "load_labelled": "labelled",
     "project_out": "projection",
     "zero_shot": "similarity",
 }

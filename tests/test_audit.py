@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from clipdebias import Encoder, audit, load_classifier
-from clipdebias.datasets.labelled import load_labelled
+from clipdebias.labelled import load_labelled
 
 NAMES = "=HYPERLINK(1)", "<img src=x onerror=$a_^$>"
 

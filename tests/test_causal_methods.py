@@ -17,16 +17,6 @@ def worst(head, test):
     return group_report(test.y, head.predict(test.X), attribute=test.attribute).worst
 
 
-@pytest.mark.parametrize(
-    "head", [LNL(), CMLE(epochs=5), Backdoor(epochs=5), CausalBalancing(epochs=3)], ids=str
-)
-def test_the_attribute_lifts_the_worst_group_and_a_shuffled_one_does_not(head, planted):
-    train = planted.train
-    assert worst(head.fit(train.X, train.y, attribute=train.attribute), planted.test) > 0.75
-    shuffled = np.random.default_rng(0).permutation(train.attribute)
-    assert worst(head.fit(train.X, train.y, attribute=shuffled), planted.test) < 0.5
-
-
 def test_lnl_ignores_the_bias_axis_only_if_it_hears_the_adversary(planted):
     train, X = planted.train, planted.test.X
     flipped = X * np.where(np.arange(16) == 1, -1, 1)

@@ -13,14 +13,14 @@ def test_the_readme_example_runs(tmp_path, capsys):
     script = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
     assert len([line for line in script.splitlines() if line]) <= 10
     (tmp_path / "example.py").write_text(script, "utf-8")
-    runpy.run_path(tmp_path / "example.py")
+    runpy.run_path(str(tmp_path / "example.py"))
     before, after = re.findall(r"Worst group: .*, ([\d.]+)%", capsys.readouterr().out)
     assert float(after) > float(before) + 15
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda file: file.stem)
 def test_an_example_runs(script, capsys):
-    runpy.run_path(script)
+    runpy.run_path(str(script))
     assert capsys.readouterr().out
 
 

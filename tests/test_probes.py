@@ -18,10 +18,6 @@ from clipdebias import (
 )
 
 
-def worst(head, test):
-    return group_report(test.y, head.predict(test.X), attribute=test.attribute).worst
-
-
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks(
     [
@@ -34,14 +30,6 @@ def worst(head, test):
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
-
-
-@pytest.mark.parametrize("head", [LinearProbe(balance="groups"), DFR()])
-def test_group_labels_lift_the_worst_group_and_shuffled_ones_do_not(head, planted):
-    train = planted.train
-    assert worst(head.fit(train.X, train.y, attribute=train.attribute), planted.test) > 0.75
-    shuffled = np.random.default_rng(0).permutation(train.attribute)
-    assert worst(head.fit(train.X, train.y, attribute=shuffled), planted.test) < 0.45
 
 
 def test_c_and_weights_mean_what_they_do_in_scikit_learn(planted):

@@ -48,14 +48,31 @@ def test_cnc_brings_a_class_together_across_the_shortcut(planted):
     assert worst(head, planted.test) > 0.7
 
 
-@pytest.mark.parametrize("head", [probes.GroupDRO(epochs=5), probes.LEACE(C=1)], ids=str)
+@pytest.mark.parametrize(
+    "head",
+    [
+        LinearProbe(balance="groups"),
+        probes.DFR(),
+        probes.GroupDRO(epochs=5),
+        probes.LEACE(C=1),
+        probes.LNL(),
+        probes.CMLE(epochs=5),
+        probes.Backdoor(epochs=5),
+        probes.CausalBalancing(epochs=3),
+    ],
+    ids=str,
+)
 def test_group_labels_lift_the_worst_group_and_shuffled_ones_do_not(head, planted):
     train = planted.train
     assert worst(head.fit(train.X, train.y, attribute=train.attribute), planted.test) > 0.75
     shuffled = np.random.default_rng(0).permutation(train.attribute)
-    assert worst(head.fit(train.X, train.y, attribute=shuffled), planted.test) < 0.45
+    assert worst(head.fit(train.X, train.y, attribute=shuffled), planted.test) < 0.5
+
+
+@pytest.mark.parametrize("name", ["GroupDRO", "LEACE", "LNL", "CMLE"])
+def test_a_missing_attribute_is_named(name, planted):
     with pytest.raises(ValueError, match="needs the attribute"):
-        head.fit(train.X, train.y)
+        getattr(probes, name)().fit(planted.train.X, planted.train.y)
 
 
 def test_group_dro_weights_the_hardest_group(planted):

@@ -9,10 +9,10 @@ import numpy as np
 from clipdebias.auditing import shortcut as suspects
 from clipdebias.auditing.words import guess_subject
 from clipdebias.datasets.duplicates import duplicate_clusters
-from clipdebias.datasets.labelled import Labelled
 from clipdebias.datasets.splits import SPLITS, complete_split
 from clipdebias.encoding.encoder import Encoder
 from clipdebias.encoding.provenance import require_same_encoder
+from clipdebias.labelled import Labelled
 from clipdebias.labels import group_codes
 
 Options = Mapping[str, Any]  # of `Encoder`

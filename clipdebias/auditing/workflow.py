@@ -20,10 +20,10 @@ from clipdebias.auditing.result import Audit, require_audit_folder
 from clipdebias.auditing.shortcut import weigh_evidence
 from clipdebias.auditing.words import shortcut_words
 from clipdebias.classifier import Classifier
-from clipdebias.datasets.labelled import load_labelled
 from clipdebias.datasets.splits import SPLITS
 from clipdebias.encoding.encoder import Encoder
 from clipdebias.encoding.sources import BadImageError
+from clipdebias.labelled import load_labelled
 from clipdebias.labels import group_codes, group_members
 from clipdebias.metrics import GroupReport, attribute_sufficiency, group_report, group_shares
 from clipdebias.predict import prediction_columns

@@ -1,5 +1,6 @@
 """The contrastive adapter (Zhang and Ré, 2022)."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import field
 from itertools import cycle
@@ -10,15 +11,19 @@ import torch
 import torch.nn.functional as F
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
+from sklearn.manifold import SpectralEmbedding
 from torch import Tensor, nn
 
+from clipdebias.arrays import unit
 from clipdebias.labels import group_codes
+from clipdebias.neighbours import nearest
 from clipdebias.probes.base import estimator
 from clipdebias.probes.contrast import contrastive_loss
 from clipdebias.probes.training import Plan, Rows, TrainedHead
 from clipdebias.similarity import zero_shot
 
 _ANCHORS, _CONTRASTED = 64, 256  # rows in a contrastive step
+_CLUSTERED = 5000
 _NEAREST_SHARE = 0.5  # of the other classes' rows, which count as hard negatives
 
 
@@ -45,8 +50,8 @@ class ContrastiveAdapter(TrainedHead):
     class_embeddings
         `{label: prompt vectors}`, or an array in the sorted order of the labels.
     first
-        The first predictor: `"clusters"` (k-means on principal components, where the paper
-        reduces by UMAP) or `"prompts"`.
+        The first predictor: `"clusters"` (k-means on a spectral embedding, from which the
+        paper's UMAP starts) or `"prompts"`.
     contrast
         The weight of the contrastive loss.
     """
@@ -98,8 +103,20 @@ class ContrastiveAdapter(TrainedHead):
         if self.first != "clusters":
             raise ValueError(f"first must be 'clusters' or 'prompts', not {self.first!r}")
         count = rows.class_count
-        reduced = PCA(min(count, *X.shape), random_state=rows.rng).fit_transform(X)
-        clusters = KMeans(count, n_init=3, random_state=rows.rng).fit_predict(reduced)
+        clusters = _neighbourhood_clusters(X, count, rows.rng)
         table = np.zeros((count, count))
         np.add.at(table, (clusters, rows.classes), 1)
         return (table / table.sum(axis=0)).argmax(axis=1)[clusters]
+
+
+def _neighbourhood_clusters(X: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray:
+    """k-means on a sample's spectral embedding; every row joins its nearest sampled one."""
+    reduced = unit(PCA(min(50, *X.shape), random_state=rng).fit_transform(X))
+    sample = reduced[rng.permutation(len(X))[:_CLUSTERED]]
+    graph = SpectralEmbedding(count, n_neighbors=min(15, len(sample) - 1), random_state=rng)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Graph is not fully connected")  # the clearest case
+        clusters = KMeans(count, n_init=3, random_state=rng).fit_predict(
+            graph.fit_transform(sample)
+        )
+    return clusters[nearest(reduced, sample, 1)[1][:, 0]]

@@ -1,6 +1,7 @@
 """A linear head that ignores a shortcut, with or without labels for it."""
 
 import warnings
+from dataclasses import field
 from functools import reduce
 from operator import add
 from typing import Any, Self
@@ -10,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from clipdebias.blocks import widened
 from clipdebias.labels import capped_sample, encode_labels, stratified_folds
-from clipdebias.probes.base import LinearHead
+from clipdebias.probes.base import LinearHead, estimator
 from clipdebias.probes.discriminant import Moments, discriminants
 from clipdebias.probes.margins import balancing_offsets, calibrating_gain
 from clipdebias.probes.shortcuts import attribute_columns, background_classes
@@ -19,9 +20,10 @@ _SHRINKAGES = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _FEW_ROWS = 10
 _TUNING_ROWS, _TUNING_SCORES = 50_000, 4_000_000  # at most, of rows and of rows by classes
 MOST_ATTRIBUTE_VALUES = 1000
-MOST_GROUPS = 20_000
+MOST_CLASSES, MOST_GROUPS = 5000, 20_000
 
 
+@estimator
 class DebiasedProbe(LinearHead):
     """A linear head, in closed form, that does equally well whichever way the shortcut points.
 
@@ -48,12 +50,9 @@ class DebiasedProbe(LinearHead):
     shrinkage_ : float
     """
 
-    def __init__(
-        self, shrinkage: float | None = None, *, cv: int = 5, random_state: Any = 0
-    ) -> None:
-        self.shrinkage = shrinkage
-        self.cv = cv
-        self.random_state = random_state
+    shrinkage: float | None = field(default=None, kw_only=False)
+    cv: int = 5
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, *, attribute: Any = None, background: Any = None) -> Self:
         """Fit, given the shortcut in either way or both. With neither, only classes are balanced.
@@ -82,10 +81,10 @@ class DebiasedProbe(LinearHead):
         codes = np.column_stack([classes, *(self._checked_codes(c, classes) for c in columns)])
         joined = np.ravel_multi_index(tuple(codes.T), tuple(codes.max(axis=0) + 1))
         _, first, self.groups_ = np.unique(joined, return_index=True, return_inverse=True)
-        if len(first) > MOST_GROUPS:
+        if len(first) > MOST_GROUPS or len(self.classes_) > MOST_CLASSES:
             raise ValueError(
-                f"the classes and attributes form {len(first):,} groups, more than the limit of "
-                f"{MOST_GROUPS:,}; merge rare values"
+                f"{len(self.classes_):,} classes form {len(first):,} groups, past the limit of "
+                f"{MOST_GROUPS:,} groups or {MOST_CLASSES:,} classes; merge rare values"
             )
         head = self._fit_head(X, classes, codes[first], rng)
         head = (np.diff(head, axis=0) if len(head) == 2 else head).astype(widened(X[:1]).dtype)

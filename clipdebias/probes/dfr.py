@@ -1,6 +1,7 @@
 """Deep feature reweighting (Kirichenko, Izmailov and Wilson, 2023)."""
 
 import warnings
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +11,12 @@ from sklearn.utils import check_random_state
 
 from clipdebias.blocks import widened
 from clipdebias.labels import group_codes, group_members, stratified_folds
-from clipdebias.probes.base import LinearHead, class_scores
+from clipdebias.probes.base import LinearHead, class_scores, estimator
 
 _STRENGTHS = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
 
 
+@estimator
 class DFR(LinearHead):
     """The mean of sparse logistic heads, each fitted on a group-balanced subsample.
 
@@ -31,12 +33,9 @@ class DFR(LinearHead):
         How many heads are averaged.
     """
 
-    def __init__(
-        self, C: float | None = None, *, n_subsamples: int = 20, random_state: Any = 0
-    ) -> None:
-        self.C = C
-        self.n_subsamples = n_subsamples
-        self.random_state = random_state
+    C: float | None = field(default=None, kw_only=False)
+    n_subsamples: int = 20
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, *, attribute: Any = None) -> Self:
         if self.n_subsamples < 1:

@@ -1,5 +1,6 @@
 """Logistic regression on frozen embeddings."""
 
+from dataclasses import field
 from numbers import Real
 from typing import Any, Literal, Self
 
@@ -12,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 from clipdebias.arrays import total_variance
 from clipdebias.blocks import widened
 from clipdebias.labels import balancing_weights, capped_sample, group_codes, stratified_folds
-from clipdebias.probes.base import LinearHead, class_scores
+from clipdebias.probes.base import LinearHead, class_scores, estimator
 from clipdebias.probes.streamed import streamed_logistic
 
 # Candidates for C on rows whose total variance is 1.
@@ -21,6 +22,7 @@ _IN_MEMORY = 30_000_000  # values; more are streamed
 _THREADS = ThreadpoolController()
 
 
+@estimator
 class LinearProbe(LinearHead):
     """A logistic head: plain (ERM), or with its classes or groups weighted equally.
 
@@ -40,22 +42,12 @@ class LinearProbe(LinearHead):
         Seeds the folds.
     """
 
-    def __init__(
-        self,
-        C: float | None = None,
-        *,
-        balance: Literal["classes", "groups"] | None = None,
-        cv: int = 5,
-        tol: float = 1e-4,
-        max_iter: int = 2000,
-        random_state: Any = 0,
-    ) -> None:
-        self.C = C
-        self.balance = balance
-        self.cv = cv
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
+    C: float | None = field(default=None, kw_only=False)
+    balance: Literal["classes", "groups"] | None = None
+    cv: int = 5
+    tol: float = 1e-4
+    max_iter: int = 2000
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, *, attribute: Any = None) -> Self:
         """`attribute` is used only with `balance="groups"`."""

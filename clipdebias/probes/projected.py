@@ -1,5 +1,6 @@
 """The protocol of Dai and Joshi (2024): fit on raw embeddings, project at test time."""
 
+from dataclasses import field
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from clipdebias.arrays import as_matrix, to_numpy
+from clipdebias.probes.base import estimator
 from clipdebias.probes.linear import LinearProbe
 from clipdebias.projection import (
     matched_backgrounds,
@@ -23,6 +25,7 @@ def _head_has(method: str) -> Any:
     return available_if(lambda self: self.head is None or hasattr(self.head, method))
 
 
+@estimator
 class ProjectedProbe(ClassifierMixin, BaseEstimator):
     """A head fitted on raw embeddings, which projects backgrounds out of each row it predicts.
 
@@ -46,24 +49,13 @@ class ProjectedProbe(ClassifierMixin, BaseEstimator):
         A whole number that seeds the draws.
     """
 
-    def __init__(
-        self,
-        head: Any = None,
-        *,
-        pool: Any = None,
-        source: Literal["random", "nearest", "matched", "all", "own"] = "random",
-        k: int = 3,
-        pool_labels: Any = None,
-        normalize: bool = True,
-        random_state: int = 0,
-    ) -> None:
-        self.head = head
-        self.pool = pool
-        self.source = source
-        self.k = k
-        self.pool_labels = pool_labels
-        self.normalize = normalize
-        self.random_state = random_state
+    head: Any = field(default=None, kw_only=False)
+    pool: Any = None
+    source: Literal["random", "nearest", "matched", "all", "own"] = "random"
+    k: int = 3
+    pool_labels: Any = None
+    normalize: bool = True
+    random_state: int = 0
 
     def fit(self, X: Any, y: Any, *, attribute: Any = None) -> Self:
         """Fit the head on X as it is. `attribute`, if given, goes to the head."""

@@ -5,6 +5,7 @@ from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 
 from clipdebias.arrays import as_matrix, unit
 from clipdebias.probes.base import LinearHead, class_scores, estimator
@@ -12,6 +13,7 @@ from clipdebias.probes.debiased import DebiasedProbe
 from clipdebias.probes.zero_shot import ZeroShotClassifier
 
 _CLEAREST = 0.04  # of an even share of the rows: those that each prompt fits best
+_MIXTURE_STEPS = 50
 
 
 @estimator
@@ -19,8 +21,9 @@ class DebiasedZeroShot(LinearHead):
     """Class prompts, corrected on unlabelled images in which every class occurs.
 
     Some prompts lie nearer to all images than others, so each is measured against the images
-    that it fits best. Its answers then teach a `DebiasedProbe`, and the two are averaged. It
-    takes unit rows, at best `Parts.debiased`.
+    that it fits best. Its answers then teach a `DebiasedProbe`, the two are averaged, and the
+    boundaries move to between the clusters of their scores. It takes unit rows, at best
+    `Parts.debiased`.
 
     Parameters
     ----------
@@ -50,10 +53,31 @@ class DebiasedZeroShot(LinearHead):
             pupil.fit(rows, answers, attribute=attribute, background=background)
         gain = (scores + offsets).std() / (_centred(pupil.decision_function(rows)).std() or 1)
         taught = class_scores(np.column_stack([pupil.coef_, pupil.intercept_]).T).T
-        head = (head + gain * taught) / 2
+        head = head + gain * taught
+        head -= head.mean(axis=0)
+        mixing, offsets = _mixture_discriminant(rows @ head[:, :-1].T + head[:, -1])
+        head = mixing @ head
+        head[:, -1] += offsets
         head = np.diff(head, axis=0) if len(head) == 2 else head
         self.coef_, self.intercept_ = head[:, :-1], head[:, -1]
         return self
+
+
+def _mixture_discriminant(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fit a Gaussian for each class, with one covariance, by EM from the highest scores.
+
+    Returns the weights and offsets that score them as if all were equally common.
+    """
+    count, size = scores.shape
+    shares, scatter = np.eye(size)[scores.argmax(axis=1)], scores.T @ scores / count
+    ridge = 1e-3 * np.trace(scatter) / size * np.eye(size)
+    for _ in range(_MIXTURE_STEPS):
+        sizes = shares.sum(axis=0) + 1e-6
+        means = shares.T @ scores / sizes[:, None]
+        weights = np.linalg.solve(scatter - means.T * sizes @ means / count + ridge, means.T).T
+        offsets = -(weights * means).sum(axis=1) / 2
+        shares = softmax(scores @ weights.T + offsets + np.log(sizes), axis=1)
+    return weights, offsets
 
 
 def _centred(decisions: np.ndarray) -> np.ndarray:

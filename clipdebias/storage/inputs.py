@@ -92,7 +92,7 @@ Job = Files | Archive
 
 def plan_jobs(source: Path, shard_size: int | None = None) -> list[Job]:
     """A job for each tar file, or for each `shard_size` images of a folder or a table."""
-    if archives := _archives(source):
+    if archives := list_archives(source):
         return [Archive(os.fspath(file)) for file in archives]
     if source.is_dir():
         records = [{"path": path} for path in list_images(source)]
@@ -107,7 +107,7 @@ def plan_jobs(source: Path, shard_size: int | None = None) -> list[Job]:
     return [Files(list(some)) for some in chunks(records, shard_size or len(records))]
 
 
-def _archives(source: Path) -> list[Path]:
+def list_archives(source: Path) -> list[Path]:
     if not source.is_dir():
         return [source] if source.name.lower().endswith(_ARCHIVES) else []
     files = sorted(file for file in source.iterdir() if not file.name.startswith("."))

@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 
 from clipdebias.datasets.biasing import age_labels, brightness_labels, resample
-from clipdebias.datasets.labelled import load_labelled
 from clipdebias.datasets.utkface import load_utkface
 from clipdebias.encoding.encoder import Encoder
+from clipdebias.labelled import load_labelled
 from clipdebias.labels import capped_sample, encode_labels, group_codes, stratified_folds
 from clipdebias.metrics import group_report
 from clipdebias.probes import LNL

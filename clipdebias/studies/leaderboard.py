@@ -161,7 +161,7 @@ class Leaderboard:
             (
                 "Contrastive Adapter",
                 probes.ContrastiveAdapter(classes, epochs=8),
-                {"first": ("clusters", "prompts"), "learning_rate": (3e-4, 1e-3)},
+                {"first": ("clusters", "prompts"), "learning_rate": (2e-4, 1e-3)},
             ),
             (
                 "PPA",

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from clipdebias.datasets.labelled import load_labelled
 from clipdebias.datasets.planted import pasted_on_scenes
 from clipdebias.datasets.splits import SPLITS
 from clipdebias.encoding.encoder import Encoder
+from clipdebias.labelled import load_labelled
 from clipdebias.probes import DebiasedProbe, LinearProbe, tune
 from clipdebias.studies.benchmark import Benchmark
 from clipdebias.studies.leaderboard import STRENGTHS

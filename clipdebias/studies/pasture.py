@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from clipdebias.datasets.labelled import load_labelled
 from clipdebias.encoding.encoder import Encoder
+from clipdebias.labelled import load_labelled
 from clipdebias.metrics import class_signal_removed, prompt_gap
 from clipdebias.studies.results import frame_rows, section
 

@@ -17,7 +17,7 @@ from clipdebias.datasets.splits import SPLIT_NAMES
 from clipdebias.datasets.tables import Table, is_frame, read_table
 from clipdebias.encoding.provenance import Description
 from clipdebias.encoding.sources import list_images
-from clipdebias.storage.inputs import LABEL_COLUMNS
+from clipdebias.storage.inputs import LABEL_COLUMNS, list_archives
 from clipdebias.storage.reading import holds_embeddings, load_embeddings
 from clipdebias.storage.stored import StoredEmbeddings
 
@@ -56,6 +56,8 @@ def load_labelled(
     elif holds_embeddings(Path(source)):
         stored = load_embeddings(source)
         table = _of_columns(stored.columns, Path(source), names)
+    elif list_archives(Path(source)):
+        raise ValueError(f"{source} holds tar files: embed them first, and give the embeddings")
     elif os.path.isdir(source):
         table = _of_columns({"path": list_images(source)}, Path(source), names)
     else:
@@ -170,7 +172,7 @@ def _one_spelling(cells: Sequence[str]) -> np.ndarray:
 
 
 def _spelling_key(cell: str) -> str:
-    plain = " ".join(unicodedata.normalize("NFC", cell).casefold().split())
+    plain = " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
     return _WHOLE.sub(r"\1", plain.replace("\N{MINUS SIGN}", "-"))
 
 
