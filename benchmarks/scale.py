@@ -3,6 +3,7 @@
 docs/scale.md has the results.
 """
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -48,7 +49,12 @@ def seconds(job):
 
 
 @app.command()
-def million(rows: int = 1_000_000, width: int = 768, dtype: str = "float16", peer: bool = True):
+def million(
+    rows: int = 1_000_000,
+    width: int = 768,
+    dtype: str = "float16",
+    skip: str = typer.Option("", help="Leave out jobs whose names match this pattern."),
+):
     """A memory-mapped array: seconds, and the memory allocated beyond the result."""
     with tempfile.TemporaryDirectory() as folder:
         X, y, a = fill(np.lib.format.open_memmap(f"{folder}/x.npy", "w+", dtype, (rows, width)))
@@ -62,19 +68,18 @@ def million(rows: int = 1_000_000, width: int = 768, dtype: str = "float16", pee
             "group_report": lambda: group_report(y, a, attribute=a),
             "LinearProbe(C=100)": lambda: probes.LinearProbe(C=100).fit(X, y),
             "DebiasedProbe": lambda: probes.DebiasedProbe().fit(X, y, attribute=a),
+            "LogisticRegression(C=100)": lambda: LogisticRegression(C=100, max_iter=9999).fit(X, y),
         }
-        if peer:
-            jobs["LogisticRegression(C=100)"] = lambda: LogisticRegression(
-                C=100, max_iter=9999
-            ).fit(X, y)
         table = []
         for name, job in jobs.items():
+            if skip and re.search(skip, name):
+                continue
             tracemalloc.start()
             started, kept = time.perf_counter(), getattr(job(), "nbytes", 0)
             took, peak = time.perf_counter() - started, tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
             took = (
-                min(seconds(job), seconds(job)) if took < 3 else took
+                min(seconds(job), seconds(job)) if took < 6 else took
             )  # tracing slows small steps
             table.append(
                 {"Job": name, "Seconds": f"{took:.2f}", "MB": f"{(peak - kept) / 1e6:.0f}"}

@@ -130,3 +130,14 @@ def test_the_projected_probe_fits_on_raw_rows_and_works_in_a_search(planted):
         search.best_estimator_.predict(X, background=X)
     with pytest.raises(ValueError, match="needs pool"):
         ProjectedProbe().fit(X, y)
+
+
+def test_own_backgrounds_let_the_projected_probe_mend_its_intercept(planted):
+    train, test, shift = planted.train, planted.test, 1.6 * np.eye(16)[1]
+    own = np.tile(np.eye(16)[1], (4000, 1))  # projecting it out also takes away the shift
+    for given, low, high in (own, 0.8, 1), (None, 0, 0.75):
+        probe = ProjectedProbe(LinearProbe(C=1), source="own", normalize=False)
+        predicted = probe.fit(train.X + shift, train.y, background=given).predict(
+            test.X + shift, background=own
+        )
+        assert low < group_report(test.y, predicted).worst < high

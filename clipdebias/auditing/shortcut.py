@@ -71,16 +71,20 @@ def from_backgrounds(
 
 
 def weigh_evidence(
-    shortcut: Shortcut, classes: np.ndarray, train: np.ndarray, is_right: np.ndarray
+    shortcut: Shortcut,
+    classes: np.ndarray,
+    train: np.ndarray,
+    held: np.ndarray,
+    is_right: np.ndarray,
 ) -> Evidence:
     """A shortcut must predict the label, and the plain head must do worse where it misleads."""
     count, agrees = classes.max() + 1, shortcut.suggests == classes
     sizes, hits = np.bincount(classes[train]), np.bincount(classes[train], agrees[train])
     strength = weighted_shares(hits, sizes, np.full(count, 1 / count))
 
-    cells = (2 * classes + agrees)[~train]
+    cells = (2 * classes + agrees)[held]
     seen = np.bincount(cells, minlength=2 * count).reshape(count, 2)
-    right = np.bincount(cells, is_right[~train], 2 * count).reshape(count, 2)
+    right = np.bincount(cells, is_right[held], 2 * count).reshape(count, 2)
     gap = None
     if (compared := seen.min(axis=1) > 0).any():
         weights = trust(seen.min(axis=1)[compared])

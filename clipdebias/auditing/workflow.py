@@ -93,13 +93,17 @@ def audit(
     notes = []
     if ready.subject and not subject:
         notes.append(f"The subject was taken to be {ready.subject!r}. If that is wrong, name it.")
-    result = _compare(ready, settings, notes, seed)
+    result = _compare(
+        ready, settings, notes, attribute if isinstance(attribute, str) else None, seed
+    )
     if out is not None:
         result.save(out)
     return result
 
 
-def _compare(ready: Prepared, settings: dict[str, Any], notes: list[str], seed: int) -> Audit:
+def _compare(
+    ready: Prepared, settings: dict[str, Any], notes: list[str], suspect: str | None, seed: int
+) -> Audit:
     classes, shortcut, encoder = ready.classes, ready.shortcut, ready.encoder
     train, validation, test = (ready.split == name for name in SPLITS)
     candidates = fit_candidates(
@@ -111,9 +115,7 @@ def _compare(ready: Prepared, settings: dict[str, Any], notes: list[str], seed: 
     ]
     answers = [probabilities.argmax(axis=1) for probabilities in chances]
 
-    groups = group_codes(classes[validation], shortcut.values[validation])
-    scores = [selection_score((answer == classes)[validation], groups) for answer in answers]
-    best = scores.index(max(scores))
+    best = _choose(ready, answers)
 
     methods = [
         Method(
@@ -128,8 +130,8 @@ def _compare(ready: Prepared, settings: dict[str, Any], notes: list[str], seed: 
     copies = [rows for rows in group_members(ready.clusters) if len(rows) > 1]
     crossing = [rows for rows in copies if len(set(ready.split[rows])) > 1]
     findings = Findings(
-        evidence=weigh_evidence(shortcut, classes, train, answers[0] == classes),
-        shortcut=shortcut.name,
+        evidence=weigh_evidence(shortcut, classes, train, ~train, answers[0] == classes),
+        shortcut=suspect or shortcut.name,
         estimated=shortcut.estimated,
         select_labels="class and attribute" if shortcut.source == "attribute" else "class",
         methods=methods,
@@ -146,6 +148,19 @@ def _compare(ready: Prepared, settings: dict[str, Any], notes: list[str], seed: 
     columns |= {"plain_label": ready.names[answers[0]], "truth": ready.names[classes]}
     columns |= {"group": shortcut.values, "split": ready.split}
     return Audit(findings, classifiers[best], pd.DataFrame(columns, dtype=object).infer_objects())
+
+
+def _choose(ready: Prepared, answers: list[np.ndarray]) -> int:
+    """The position of the best answers on validation. The first are the plain probe's."""
+    classes, train, held = ready.classes, ready.split == "train", ready.split == "validation"
+    groups = group_codes(classes[held], ready.shortcut.values[held])
+    scores = [selection_score((answer == classes)[held], groups) for answer in answers]
+    evidence = weigh_evidence(ready.shortcut, classes, train, held, answers[0] == classes)
+    if evidence.strength[1] > evidence.chance and evidence.verdict != "no shortcut":
+        # Small groups are noisy, so here the plain probe must win by a standard error.
+        worst, mean = scores[0]
+        scores[0] = worst - (worst * (1 - worst) / np.bincount(groups).min()) ** 0.5, mean
+    return scores.index(max(scores))
 
 
 def _deployable(candidate: Candidate, ready: Prepared, encoder: Any) -> Classifier:

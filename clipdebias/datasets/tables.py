@@ -90,13 +90,14 @@ def _from_text(file: Path, columns: Sequence[str], optional: Sequence[str]) -> T
 
 def _from_workbook(file: Path, columns: Sequence[str], optional: Sequence[str]) -> Table:
     settings = {"sheet_name": None, "header": None, "dtype": object, "na_filter": False}
-    found = {}
+    found, start = {}, ""
     for name, sheet in _with_pandas("read_excel", file, engine="calamine", **settings).items():
         rows = [list(map(_text, row)) for row in sheet.itertuples(index=False)]
+        start = start or next((", ".join(row) for row in rows if any(row)), "")
         if (header_row := _find_header(rows, columns)) is not None:
             found[name] = islice(enumerate(rows, start=1), header_row, None)
     if not found:
-        raise _no_header(file, columns, "")
+        raise _no_header(file, columns, start)
     if len(found) > 1:
         raise ValueError(f"{file} has a table on several sheets ({', '.join(found)}); keep one")
     return _collect(file, "row", found.popitem()[1], [*columns, *optional])

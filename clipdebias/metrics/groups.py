@@ -41,12 +41,12 @@ class GroupReport:
 
     @property
     def worst_group(self) -> Group:
-        return self.groups[np.nanargmin(self.accuracies)]
+        return self.groups[self._worst_index]
 
     @property
     def worst_interval(self) -> tuple[float, float]:
         """The 95% Wilson interval of the worst group's accuracy."""
-        worst = np.nanargmin(self.accuracies)
+        worst = self._worst_index
         low, high = wilson(self.correct[worst], self.counts[worst])
         return float(low), float(high)
 
@@ -107,6 +107,11 @@ class GroupReport:
     def _repr_html_(self) -> str:
         summary = "<br>".join(html.escape(line) for line in self._summary())
         return f"{self._display_table().to_html(index=False, border=0)}<p>{summary}</p>"
+
+    @property
+    def _worst_index(self) -> int:
+        """Of groups that tie, the smallest, which is the least certain."""
+        return int(np.lexsort((self.counts, self.accuracies))[0])
 
     def _display_table(self) -> pd.DataFrame:
         frame = self.to_frame()

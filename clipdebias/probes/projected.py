@@ -9,8 +9,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from clipdebias.arrays import as_matrix, to_numpy
-from clipdebias.probes.base import estimator
+from clipdebias.labels import encode_labels
+from clipdebias.probes.base import class_scores, estimator
 from clipdebias.probes.linear import LinearProbe
+from clipdebias.probes.margins import balancing_offsets
 from clipdebias.projection import (
     matched_backgrounds,
     nearest_backgrounds,
@@ -57,8 +59,12 @@ class ProjectedProbe(ClassifierMixin, BaseEstimator):
     normalize: bool = True
     random_state: int = 0
 
-    def fit(self, X: Any, y: Any, *, attribute: Any = None) -> Self:
-        """Fit the head on X as it is. `attribute`, if given, goes to the head."""
+    def fit(self, X: Any, y: Any, *, attribute: Any = None, background: Any = None) -> Self:
+        """Fit the head on X as it is. `attribute`, if given, goes to the head.
+
+        Projecting shrinks a linear head's scores but not its intercepts. With the rows' own
+        `background`, the intercepts are set again, to treat the projected classes alike.
+        """
         if self.source not in _SOURCES:
             raise ValueError(f"source must be one of {_SOURCES}, not {self.source!r}")
         if self.source != "own" and self.pool is None:
@@ -70,6 +76,11 @@ class ProjectedProbe(ClassifierMixin, BaseEstimator):
         self.head_ = head.fit(X, y, **({} if attribute is None else {"attribute": attribute}))
         self.classes_ = self.head_.classes_
         self.n_features_in_ = X.shape[1]
+        if background is not None:
+            scores = class_scores(self.decision_function(X, background=background))
+            classes = encode_labels(y, "y")[1]
+            offsets = balancing_offsets(scores, classes, classes)[0]
+            self.head_.intercept_ += np.diff(offsets) if len(offsets) == 2 else offsets
         return self
 
     def project(self, X: Any, *, attribute: Any = None, background: Any = None) -> np.ndarray:

@@ -74,16 +74,21 @@ def project_out(X: Any, B: Any, *, normalize: bool = False) -> Any:
     else:
         values_per_row *= directions.shape[1] + 1
 
+    @np.errstate(invalid="ignore")
     def cleaned(block: slice) -> Any:
         x = to_working(rows[block])
-        require_finite(to_numpy(x, "X"), "X", block.start)
         if shared is None:
             own = directions[block]
             require_finite(own, "B", block.start)
             axes = to_working(_orthonormal(own, tolerance))
-            clean = ((axes @ -x[:, :, None]).mT @ axes)[:, 0]
+            along = (axes @ x[:, :, None]).mT
+            clean = (-along @ axes)[:, 0]
         else:
-            clean = -(x @ shared.T) @ shared
+            along = x @ shared.T
+            clean = -along @ shared
+        # A NaN or an infinity shows in these few products, which saves a pass over the rows.
+        if 0 in along.shape or not np.isfinite(to_numpy(along, "X")).all():
+            require_finite(to_numpy(x, "X"), "X", block.start)
         clean += x
         return _renormalized(clean, x) if normalize else clean
 

@@ -43,7 +43,7 @@ class Mistake:
 @dataclass(frozen=True, eq=False)
 class Findings:
     evidence: Evidence
-    shortcut: str  # what was suspected: "background", "attribute" or "prompted concept"
+    shortcut: str  # what was suspected, such as "background" or a column's name
     estimated: bool  # whether the groups were inferred
     select_labels: str
     methods: list[Method]  # the plain probe first

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from clipdebias.datasets.pools import Pool
 from clipdebias.datasets.waterbirds import BACKGROUNDS, CLASSES, Waterbirds
@@ -96,13 +97,17 @@ class Experiment:
                 yield self.score(f"same {level}", runs, k, oracle=level)
 
     def _own(self) -> Iterator[Result]:
-        erm, parts = self.projections.erm, self.embeddings.parts
+        erm, parts, train = self.projections.erm, self.embeddings.parts, self.data.split == "train"
         backgrounds, foregrounds = self.embeddings.own_backgrounds, self.embeddings.foregrounds
         runs = [] if backgrounds is None else [erm.predict(self.X, background=backgrounds)]
         yield self.score("the image's own background", runs, oracle="pixels")
         if parts:  # not in the study, and not renormalised
             clean = project_out(self.X, parts.background[self.test, None])
             yield self.score("the background that `separate` estimates", [erm.head_.predict(clean)])
+            (X, y, _), own = self.projections.data.rows(train), parts.background
+            mended = clone(erm).fit(X, y, background=own[train])
+            runs = [mended.predict(self.X, background=own[self.test])]
+            yield self.score("the same, with the intercept set again", runs)
         runs = [] if foregrounds is None else [erm.head_.predict(foregrounds)]
         yield self.score("background masked away, no projection", runs, oracle="pixels")
 
