@@ -35,6 +35,7 @@ def pictures(tmp_path_factory):
         (2000, 0.95, "shortcut"),
         (2000, 0.5, "no shortcut"),
         (30, 0.9, "too few"),
+        (9, 0.5, "too few"),
         (500, 1, "too few"),
     ],
 )

@@ -11,6 +11,7 @@ import numpy as np
 
 from clipdebias.auditing.shortcut import Shortcut
 from clipdebias.encoding.encoder import Encoder
+from clipdebias.labels import group_codes
 from clipdebias.probes import DFR, DebiasedProbe, DebiasedZeroShot, LinearProbe, ZeroShotClassifier
 
 PLAIN = "plain probe (ERM)"
@@ -44,10 +45,7 @@ def fit_candidates(
         yield Candidate(PLAIN, LinearProbe(random_state=seed).fit(X, y), "whole", "class")
         head = LinearProbe(balance="groups", random_state=seed).fit(X, y, attribute=values)
         yield Candidate("group-reweighted probe", head, "whole", labels)
-        if (
-            np.unique(np.char.add(y.astype(str), values), return_counts=True)[1].min()
-            >= _FEWEST_FOR_DFR
-        ):
+        if np.bincount(group_codes(y, values)).min() >= _FEWEST_FOR_DFR:
             head = DFR(random_state=seed).fit(X, y, attribute=values)
             yield Candidate("sparse heads on balanced subsamples", head, "whole", labels)
         for kind in "whole", "foreground":

@@ -59,6 +59,7 @@ def prepare(
     split = complete_split(data.split, strata, clusters, seed)
     if empty := [name for name in SPLITS if name not in split]:
         raise ValueError(f"there are too few different images to tell: none is left for {empty[0]}")
+    _require_training_rows(data, split)  # a copy with another label may have drawn one away
 
     train = split == "train"
     if data.attribute is not None:
@@ -85,11 +86,14 @@ def _check_labels(data: Labelled, names: np.ndarray) -> None:
             f"the attribute has {values:,} values, but the limits are {MOST_VALUES} values and "
             f"{MOST_GROUPS:,} groups; put a continuous attribute into bins"
         )
-    if data.split is not None and len(
-        new := np.setdiff1d(names, data.label[data.split == "train"])
-    ):
-        path = data.paths[np.argmax(data.label == new[0])]
-        raise ValueError(f"no training image has the label {str(new[0])!r}, which {path} has")
+    if data.split is not None:
+        _require_training_rows(data, data.split)
+
+
+def _require_training_rows(data: Labelled, split: np.ndarray) -> None:
+    if len(unseen := np.setdiff1d(data.label, data.label[split == "train"])):
+        path = data.paths[np.argmax(data.label == unseen[0])]
+        raise ValueError(f"no training image has the label {str(unseen[0])!r}, which {path} has")
 
 
 def _encoder_for(data: Labelled, given: Encoder | Options, has_prompts: bool) -> Encoder | None:

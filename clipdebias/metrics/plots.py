@@ -44,7 +44,7 @@ def heat_map(frame: pd.DataFrame, ax: "Axes | None", title: str) -> "Axes":
     """Red above zero and blue below, with the values written in if there is room."""
     ax = ax or new_axes(len(frame) + 1)
     reach = float(np.abs(frame.to_numpy()).max()) or 1.0
-    image = ax.imshow(frame, cmap="RdBu_r", vmin=-1.4 * reach, vmax=1.4 * reach, aspect="auto")
+    image = ax.imshow(frame, cmap="RdBu_r", vmin=-2 * reach, vmax=2 * reach, aspect="auto")
     slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if frame.shape[1] > 4 else {}
     ax.set_xticks(range(frame.shape[1]), _names(frame.columns), parse_math=False, **slant)
     ax.set_yticks(range(len(frame)), _names(frame.index), parse_math=False)
