@@ -123,7 +123,8 @@ def _from_folders(table: Table, source: Any, is_stored: bool) -> dict[str, list[
     for path, folder in zip(paths, folders, strict=True):
         if len(folder) <= has_splits:
             raise ValueError(f"{path} is not in a class's subfolder, so it has no label")
-    columns = {"label": [folder[has_splits].strip() for folder in folders]}
+    names = (folder[has_splits].strip() for folder in folders)
+    columns = {"label": [name.encode(errors="backslashreplace").decode() for name in names]}
     if has_splits and "split" not in table.columns:
         columns["split"] = [folder[0] for folder in folders]
     return columns

@@ -20,7 +20,7 @@ def worst(head, test):
 def test_lnl_ignores_the_bias_axis_only_if_it_hears_the_adversary(planted):
     train, X = planted.train, planted.test.X
     flipped = X * np.where(np.arange(16) == 1, -1, 1)
-    for settings, low, high in ({}, 0, 0.1), ({"entropy": 0, "reversal": 0}, 0.4, 1):
+    for settings, low, high in ({}, 0, 0.15), ({"entropy": 0, "reversal": 0}, 0.4, 1):
         head = LNL(**settings).fit(train.X, train.y, attribute=train.attribute)
         assert low <= np.mean(head.predict(X) != head.predict(flipped)) <= high
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from clipdebias.arrays import unit
 from clipdebias.auditing import shortcut as suspects
 from clipdebias.auditing.words import guess_subject
 from clipdebias.datasets.duplicates import duplicate_clusters
@@ -46,7 +47,8 @@ def prepare(
                 "ready embeddings do not show the background; give the images themselves, "
                 "or name the shortcut by an attribute or by prompts"
             )
-        features = {"whole": data.embeddings}
+        # With an encoder, the classifier will meet its unit rows.
+        features = {"whole": data.embeddings if encoder is None else unit(data.embeddings)}
     else:
         assert encoder is not None
         if subject is None and data.attribute is None and not prompts:

@@ -27,7 +27,6 @@ from clipdebias.labelled import load_labelled
 from clipdebias.labels import group_codes, group_members
 from clipdebias.metrics import GroupReport, attribute_sufficiency, group_report, group_shares
 from clipdebias.predict import prediction_columns
-from clipdebias.probes import ZeroShotClassifier
 from clipdebias.probes.base import class_scores
 from clipdebias.probes.selection import selection_score
 from clipdebias.report.findings import Findings, Method, Mistake
@@ -147,7 +146,9 @@ def _compare(
     columns = prediction_columns(classifiers[best], ready.paths, chances[best])
     columns |= {"plain_label": ready.names[answers[0]], "truth": ready.names[classes]}
     columns |= {"group": shortcut.values, "split": ready.split}
-    return Audit(findings, classifiers[best], pd.DataFrame(columns, dtype=object).infer_objects())
+    # Objects, as the string type of pandas cannot hold every file name.
+    predictions = pd.DataFrame(columns, dtype=object).astype({"probability": float})
+    return Audit(findings, classifiers[best], predictions)
 
 
 def _choose(ready: Prepared, answers: list[np.ndarray]) -> int:
@@ -172,7 +173,7 @@ def _deployable(candidate: Candidate, ready: Prepared, encoder: Any) -> Classifi
         encoder=encoder,
         features=candidate.features,
         subject=None if candidate.features == "whole" else ready.subject,
-        normalize=isinstance(head, ZeroShotClassifier),
+        normalize=encoder is not None,
         method=candidate.name,
     )
 

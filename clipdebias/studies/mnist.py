@@ -25,7 +25,6 @@ _TRAINING = {
     "batch_size": 128,
     "learning_rate": 3e-3,
     "weight_decay": 1e-4,
-    "conditional": False,
     "adversary_decay": 1e-3,
 }
 _ENTROPY, _REVERSAL = 1.0, 3.0
@@ -68,11 +67,12 @@ def _lnl(train: Digits, test: Digits, variance: float, epochs: int, seeds: int) 
         ("greyscale input", _grey, 0.0, 0.0, published[1]),
         ("gradient reversal alone", np.asarray, 0.0, _REVERSAL, ""),
         ("LNL", np.asarray, _ENTROPY, _REVERSAL, published[2]),
+        ("LNL, class-conditional", np.asarray, _ENTROPY, _REVERSAL, ""),
     ):
         accuracies, lured = [], []
         for seed in range(seeds):
             head = LNL(small_cnn(seed), entropy=entropy, reversal=reversal, epochs=epochs)
-            head.set_params(random_state=seed, **_TRAINING)
+            head.set_params(random_state=seed, conditional="conditional" in name, **_TRAINING)
             head.fit(view(biased.images), train[1], attribute=biased.bins)
             accuracies.append(head.score(view(fair.images), test[1]))
             lured.append(head.score(view(recoloured), lure))
