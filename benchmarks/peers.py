@@ -13,8 +13,8 @@ import torch
 import torch.nn.functional as F
 from PIL import Image, ImageOps
 
+from clipdebias._utils.threads import core_count
 from clipdebias.encoding import hardware
-from clipdebias.threads import core_count
 
 
 class Files(torch.utils.data.Dataset):

@@ -18,7 +18,7 @@ import typer
 from sklearn.linear_model import LogisticRegression
 
 from clipdebias import ImageSearch, audit, group_report, metrics, probes, project_out, zero_shot
-from clipdebias.arrays import unit
+from clipdebias._utils.arrays import unit
 from clipdebias.encoding.cache import Cache, digest
 from clipdebias.projection import nearest_backgrounds, random_backgrounds
 from clipdebias.studies.results import markdown_table

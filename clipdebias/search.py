@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from clipdebias.arrays import as_matrix, require_finite, require_same_width, to_numpy, unit
+from clipdebias._utils.arrays import as_matrix, require_finite, require_same_width, to_numpy, unit
+from clipdebias._utils.neighbours import nearest
 from clipdebias.metrics.finding import Finding
 from clipdebias.metrics.plots import paired_bars
 from clipdebias.metrics.skew import Shares, max_skew, ndkl
-from clipdebias.neighbours import nearest
 from clipdebias.projection import project_out
 
 

@@ -7,9 +7,8 @@ import clipdebias
 from clipdebias import demonstrations, metrics, probes, projection
 
 ROOT = Path(__file__).parents[1]
-ORDER = """lazy threads blocks arrays outputs labels neighbours similarity projection metrics search
-probes demonstrations encoding datasets storage labelled classifier predict report auditing studies
-cli __main__"""
+ORDER = """_utils projection metrics search probes demonstrations encoding io datasets discovery
+auditing studies cli __main__"""
 
 
 def test_imports_point_one_way():
@@ -26,4 +25,4 @@ def test_every_public_name_exists_and_is_in_the_reference():
     for package in clipdebias, demonstrations, metrics, probes, projection:
         for name in package.__all__:
             assert getattr(package, name).__doc__
-            assert re.search(rf"`{name}\b", reference), name
+            assert re.search(rf"[`.]{name}\b", reference), name

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from clipdebias._utils.labels import group_codes
 from clipdebias.auditing.shortcut import Shortcut
 from clipdebias.encoding.encoder import Encoder
-from clipdebias.labels import group_codes
 from clipdebias.probes import DFR, DebiasedProbe, DebiasedZeroShot, LinearProbe, ZeroShotClassifier
 
 PLAIN = "plain probe (ERM)"

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from clipdebias.arrays import unit
+from clipdebias._utils.arrays import unit
+from clipdebias._utils.labels import group_codes
 from clipdebias.auditing import shortcut as suspects
+from clipdebias.auditing.copies import duplicate_clusters
 from clipdebias.auditing.words import guess_subject
-from clipdebias.datasets.duplicates import duplicate_clusters
-from clipdebias.datasets.splits import SPLITS, complete_split
 from clipdebias.encoding.encoder import Encoder
 from clipdebias.encoding.provenance import require_same_encoder
-from clipdebias.labelled import Labelled
-from clipdebias.labels import group_codes
+from clipdebias.io.labelled import Labelled
+from clipdebias.io.splits import SPLITS, complete_split
 
 Options = Mapping[str, Any]  # of `Encoder`
 MOST_CLASSES, MOST_VALUES, MOST_GROUPS = 1000, 100, 20_000

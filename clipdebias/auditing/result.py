@@ -8,9 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from clipdebias.classifier import FILE_NAME, Classifier
-from clipdebias.outputs import as_csv, replacing, require_own_folder, require_readable_version
-from clipdebias.report.findings import Findings
+from clipdebias._utils.outputs import (
+    as_csv,
+    replacing,
+    require_own_folder,
+    require_readable_version,
+)
+from clipdebias.auditing.classifier import FILE_NAME, Classifier
+from clipdebias.auditing.findings import Findings
 
 FORMAT_VERSION = 1
 _FORMAT = "clipdebias audit"
@@ -27,7 +32,7 @@ class Audit:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the report, the results, the classifier and the predictions."""
-        from clipdebias.report.page import render_page
+        from clipdebias.auditing.page import render_page
 
         folder = Path(folder)
         require_audit_folder(folder)

@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from clipdebias.labels import balancing_weights, capped_sample, stratified_folds, trust
+from clipdebias._utils.labels import balancing_weights, capped_sample, stratified_folds, trust
+from clipdebias.auditing.findings import Evidence, Verdict
 from clipdebias.metrics.intervals import weighted_shares
-from clipdebias.probes.shortcuts import background_classes, completed, firm_probe
-from clipdebias.report.findings import Evidence, Verdict
+from clipdebias.probes.debiased.shortcuts import background_classes, completed, firm_probe
 
 _FOLDS = 5
 _FEWEST = 10  # held-out images, in all for a class or against the shortcut, that can tell anything

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from clipdebias.arrays import unit
+from clipdebias._utils.arrays import unit
+from clipdebias._utils.labels import within_class_effects
 from clipdebias.encoding.encoder import Encoder
-from clipdebias.labels import within_class_effects
 
 _SUBJECTS = (
     "animal, bird, fish, insect, person, face, vehicle, plant, flower, fruit, meal, tool, toy, "

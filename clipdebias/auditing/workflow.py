@@ -14,22 +14,22 @@ import numpy as np
 import pandas as pd
 
 from clipdebias import __version__
+from clipdebias._utils.labels import group_codes, group_members
 from clipdebias.auditing.candidates import Candidate, fit_candidates
+from clipdebias.auditing.classifier import Classifier
+from clipdebias.auditing.findings import Findings, Method, Mistake
+from clipdebias.auditing.predict import prediction_columns
 from clipdebias.auditing.preparation import Options, Prepared, prepare
 from clipdebias.auditing.result import Audit, require_audit_folder
 from clipdebias.auditing.shortcut import weigh_evidence
 from clipdebias.auditing.words import shortcut_words
-from clipdebias.classifier import Classifier
-from clipdebias.datasets.splits import SPLITS
 from clipdebias.encoding.encoder import Encoder
 from clipdebias.encoding.sources import BadImageError
-from clipdebias.labelled import load_labelled
-from clipdebias.labels import group_codes, group_members
+from clipdebias.io.labelled import load_labelled
+from clipdebias.io.splits import SPLITS
 from clipdebias.metrics import GroupReport, attribute_sufficiency, group_report, group_shares
-from clipdebias.predict import prediction_columns
 from clipdebias.probes.base import class_scores
 from clipdebias.probes.selection import selection_score
-from clipdebias.report.findings import Findings, Method, Mistake
 
 _LIBRARIES = ("numpy", "scikit-learn", "torch", "open_clip_torch", "pillow", "faiss-cpu")
 _SHOWN_MISTAKES = 12

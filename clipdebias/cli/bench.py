@@ -31,7 +31,7 @@ def _tables(given: list[str] | None, known: Sequence[str], methods: object = Non
 
 
 def _show(sections: Iterable[str], out: Path | None) -> None:
-    from clipdebias.outputs import replacing
+    from clipdebias._utils.outputs import replacing
 
     with replacing(out) if out else nullcontext() as file:
         for text in sections:

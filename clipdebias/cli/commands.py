@@ -32,7 +32,7 @@ def demo(
     out: Annotated[Path | None, Option(help="Keep the pictures and their audit here.")] = None,
 ) -> None:
     """Plant a background bias, watch a classifier fall for it, and fix it."""
-    from clipdebias.studies.demo import run_demo
+    from clipdebias.auditing.demo import run_demo
 
     for paragraph in run_demo(make_encoder(options), out):
         print(paragraph, end="\n\n", flush=True)
@@ -86,8 +86,8 @@ def predict(
     out: Annotated[Path, Option(help="The CSV file for path, label and probability.")],
 ) -> None:
     """Apply an audit's classifier to new images."""
-    from clipdebias.classifier import load_classifier
-    from clipdebias.predict import predict_to_file
+    from clipdebias.auditing.classifier import load_classifier
+    from clipdebias.auditing.predict import predict_to_file
 
     count = predict_to_file(load_classifier(folder), source, out, **options)
     print(f"Wrote {count:,} predictions to {out}")
@@ -105,11 +105,11 @@ def embed(
     workers: Annotated[int | None, Option(min=1, help="With --ray, how many actors.")] = None,
 ) -> None:
     """Embed images or WebDataset tar files, and save the vectors."""
-    from clipdebias.storage.embed import embed
+    from clipdebias.io.embedding import embed
 
     runner = None
     if ray:
-        from clipdebias.storage.cluster import fill_on_ray
+        from clipdebias.io.cluster import fill_on_ray
 
         runner = partial(fill_on_ray, workers=workers)
     count, skipped = embed(

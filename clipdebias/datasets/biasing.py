@@ -10,7 +10,7 @@ import pandas as pd
 from PIL import Image, ImageOps
 from scipy.stats import truncnorm
 
-from clipdebias.labels import encode_labels
+from clipdebias._utils.labels import encode_labels
 
 # Ten hues, alternately vivid and pale, so that neighbours differ in more than hue.
 PALETTE = np.array(

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from clipdebias.datasets.splits import SPLITS
 from clipdebias.encoding.sources import list_images
+from clipdebias.io.splits import SPLITS
 
 
 @dataclass(frozen=True)

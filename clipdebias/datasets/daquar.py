@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from clipdebias.datasets.tables import read_table
+from clipdebias.io.tables import read_table
 
 _TEST_SHARE = 0.3
 

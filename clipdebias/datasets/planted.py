@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 from sklearn.datasets import load_sample_images
 
+from clipdebias._utils.outputs import as_csv, replacing
 from clipdebias.encoding.decoding import as_seen
-from clipdebias.outputs import as_csv, replacing
 
 SHAPES = ("circle", "square")
 SCENES = ("temple", "flower")

@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from clipdebias.datasets.splits import SPLITS
-from clipdebias.datasets.tables import Table, read_table
+from clipdebias.io.splits import SPLITS
+from clipdebias.io.tables import Table, read_table
 
 CLASSES = ("landbird", "waterbird")
 BACKGROUNDS = ("land", "water")

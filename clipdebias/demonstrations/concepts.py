@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from clipdebias._utils.threads import chunks
 from clipdebias.demonstrations.language_model import Example, LanguageModel, Tokens
-from clipdebias.probes.training import Plan, train
-from clipdebias.threads import chunks
+from clipdebias.probes.trained.training import Plan, train
 
 _TEMPERATURE = 50
 _MOST_ORDERED = 5  # demonstrations, of which every order is tried

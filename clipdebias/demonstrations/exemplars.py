@@ -6,9 +6,9 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from clipdebias.arrays import as_matrix, require_finite, require_same_width, unit
-from clipdebias.labels import encode_labels, group_codes, group_members, stratified_folds
-from clipdebias.probes.training import Plan, train
+from clipdebias._utils.arrays import as_matrix, require_finite, require_same_width, unit
+from clipdebias._utils.labels import encode_labels, group_codes, group_members, stratified_folds
+from clipdebias.probes.trained.training import Plan, train
 from clipdebias.probes.zero_shot import named_prototypes
 
 _LOGIT_SCALE, _STEPS, _FOLDS = 30.0, 60, 5

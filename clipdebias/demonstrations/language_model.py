@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from clipdebias.threads import chunks
+from clipdebias._utils.threads import chunks
 
 Direction = Literal["text_to_label", "label_to_text"]
 Example = tuple[str, str]  # a text, and a word for its label

@@ -17,7 +17,7 @@ import numpy as np
 import platformdirs
 import xxhash
 
-from clipdebias.threads import chunks
+from clipdebias._utils.threads import chunks
 
 Entry = tuple[bytes, np.ndarray]  # a key and its vector
 

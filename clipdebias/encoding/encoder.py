@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from clipdebias._utils.threads import chunks
 from clipdebias.encoding.cache import Cache, Entry, Shelf, default_folder, digest
 from clipdebias.encoding.checkpoint import FOLDER, Activation, find_checkpoint
 from clipdebias.encoding.decoding import Viewer
@@ -18,7 +19,6 @@ from clipdebias.encoding.image_job import ImageJob, Outcomes, progress_bar
 from clipdebias.encoding.regions import Mask, Part, regions_from
 from clipdebias.encoding.results import PartialEmbeddings, Parts
 from clipdebias.encoding.sources import Images, Picture, list_sources
-from clipdebias.threads import chunks
 
 if TYPE_CHECKING:
     from clipdebias.encoding.image_runner import ImageRunner

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from tqdm import tqdm
 
+from clipdebias._utils.threads import ahead, chunks, thread_count, thread_pool
 from clipdebias.encoding.cache import Entry, Shelf
 from clipdebias.encoding.sources import BadImageError, Picture
-from clipdebias.threads import ahead, chunks, thread_count, thread_pool
 
 # For each picture in turn, its vector or the reason that it has none.
 Outcomes = Generator[np.ndarray | BadImageError, None, None]

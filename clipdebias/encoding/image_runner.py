@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from clipdebias._utils.threads import ahead, chunks, thread_count, thread_pool
 from clipdebias.encoding import hardware
 from clipdebias.encoding.cache import Shelf
 from clipdebias.encoding.decoding import Viewer
@@ -15,7 +16,6 @@ from clipdebias.encoding.device_tower import DeviceTower
 from clipdebias.encoding.image_job import Outcomes
 from clipdebias.encoding.sources import BadImageError, Picture
 from clipdebias.encoding.towers.loading import Model
-from clipdebias.threads import ahead, chunks, thread_count, thread_pool
 
 
 def _choose_viewer(model: Model, precision: str) -> Viewer:

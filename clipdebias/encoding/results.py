@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clipdebias.arrays import unit
+from clipdebias._utils.arrays import unit
 from clipdebias.projection import project_out
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from clipdebias.arrays import as_matrix, to_numpy
-from clipdebias.labels import encode_labels, group_codes, group_means, within_class_effects
+from clipdebias._utils.arrays import as_matrix, to_numpy
+from clipdebias._utils.labels import encode_labels, group_codes, group_means, within_class_effects
 from clipdebias.projection import project_out
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import mannwhitneyu, ttest_ind
 
-from clipdebias.arrays import as_matrix, require_finite, require_same_width, unit
-from clipdebias.labels import encode_labels, group_means, stratified_folds
+from clipdebias._utils.arrays import as_matrix, require_finite, require_same_width, unit
+from clipdebias._utils.labels import encode_labels, group_means, stratified_folds
 from clipdebias.metrics.finding import Finding
 from clipdebias.metrics.plots import GREY, RED, bars, heat_map, paired_bars
 from clipdebias.projection import project_out
-from clipdebias.similarity import class_prototypes, zero_shot
+from clipdebias.projection.zero_shot import class_prototypes, zero_shot
 
 Prompts = Mapping[str, Any]  # each name's vector, or several to average
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from clipdebias.labels import encode_labels
+from clipdebias._utils.labels import encode_labels
 from clipdebias.metrics.intervals import wilson
 from clipdebias.metrics.plots import BLUE, RED, new_axes
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import rel_entr
 
-from clipdebias.arrays import as_matrix
-from clipdebias.labels import encode_labels
+from clipdebias._utils.arrays import as_matrix
+from clipdebias._utils.labels import encode_labels
 
 Shares = Mapping[Hashable, float] | None
 

@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from clipdebias.arrays import is_tensor, require_finite, to_numpy
-from clipdebias.blocks import map_blocks, widened
+from clipdebias._utils.arrays import is_tensor, require_finite, to_numpy
+from clipdebias._utils.blocks import map_blocks, widened
 
 MOST_CLASSES = 25_000
 _FLOATS = (np.float32, np.float64, np.float16)

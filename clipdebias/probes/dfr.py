@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
 
-from clipdebias.blocks import widened
-from clipdebias.labels import group_codes, group_members, stratified_folds
+from clipdebias._utils.blocks import widened
+from clipdebias._utils.labels import group_codes, group_members, stratified_folds
 from clipdebias.probes.base import LinearHead, class_scores, estimator
 
 _STRENGTHS = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)

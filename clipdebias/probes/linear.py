@@ -10,9 +10,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
 from threadpoolctl import ThreadpoolController
 
-from clipdebias.arrays import total_variance
-from clipdebias.blocks import widened
-from clipdebias.labels import balancing_weights, capped_sample, group_codes, stratified_folds
+from clipdebias._utils.arrays import total_variance
+from clipdebias._utils.blocks import widened
+from clipdebias._utils.labels import balancing_weights, capped_sample, group_codes, stratified_folds
 from clipdebias.probes.base import LinearHead, class_scores, estimator
 from clipdebias.probes.streamed import streamed_logistic
 

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils.validation import has_fit_parameter
 
-from clipdebias.labels import encode_labels, group_codes
+from clipdebias._utils.labels import encode_labels, group_codes
 
 _PRIOR_ROWS = 3  # that pull a group towards the mean, so that one unlucky row does not decide
 

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
-from clipdebias.blocks import map_blocks, widened
+from clipdebias._utils.blocks import map_blocks, widened
 from clipdebias.probes.base import class_scores
 
 

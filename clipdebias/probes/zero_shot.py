@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from clipdebias.arrays import as_matrix, require_same_width, unit
-from clipdebias.labels import encode_labels
+from clipdebias._utils.arrays import as_matrix, require_same_width, unit
+from clipdebias._utils.labels import encode_labels
 from clipdebias.probes.base import LinearHead, estimator
-from clipdebias.similarity import class_prototypes
+from clipdebias.projection.zero_shot import class_prototypes
 
 
 @estimator

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from clipdebias.arrays import as_matrix, require_finite, require_same_width, unit
-from clipdebias.blocks import row_blocks
-from clipdebias.neighbours import nearest
+from clipdebias._utils.arrays import as_matrix, require_finite, require_same_width, unit
+from clipdebias._utils.blocks import row_blocks
+from clipdebias._utils.neighbours import nearest
 from clipdebias.projection.subspace import PoolRows
 
 

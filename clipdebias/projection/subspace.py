@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from clipdebias.arrays import (
+from clipdebias._utils.arrays import (
     is_tensor,
     require_finite,
     require_same_width,
     to_numpy,
     unit,
 )
-from clipdebias.blocks import map_blocks, row_blocks, store, widened
+from clipdebias._utils.blocks import map_blocks, row_blocks, store, widened
 
 # By bytes per value: the singular value, relative to the largest, below which a difference
 # between directions is only their rounding. Removing it would remove an arbitrary direction.

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from clipdebias._utils.labels import encode_labels, group_means
 from clipdebias.datasets.celeba import CelebA, load_celeba
 from clipdebias.datasets.planted import bare_backgrounds
 from clipdebias.encoding.encoder import Encoder
-from clipdebias.labels import encode_labels, group_means
 from clipdebias.metrics import compare_directions
 from clipdebias.probes import DebiasedProbe, LinearProbe, tune
 from clipdebias.projection import random_backgrounds

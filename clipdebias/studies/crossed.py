@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from clipdebias._utils.labels import capped_sample, encode_labels, group_codes, stratified_folds
+from clipdebias._utils.threads import chunks
 from clipdebias.datasets.biasing import age_labels, brightness_labels, resample
 from clipdebias.datasets.utkface import load_utkface
 from clipdebias.encoding.encoder import Encoder
-from clipdebias.labelled import load_labelled
-from clipdebias.labels import capped_sample, encode_labels, group_codes, stratified_folds
+from clipdebias.io.labelled import load_labelled
 from clipdebias.metrics import group_report
 from clipdebias.probes import LNL
 from clipdebias.studies.results import percent, section
-from clipdebias.threads import chunks
 
 _BASELINE = {"entropy": 0.0, "reversal": 0.0}
 _METHODS: dict[str, dict] = {

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from clipdebias.datasets.tables import read_table
 from clipdebias.demonstrations import LanguageModel, LatentConcepts
 from clipdebias.demonstrations.language_model import Direction, Example
+from clipdebias.io.tables import read_table
 from clipdebias.studies.results import percent, section
 
 _SHOTS, _CANDIDATES = 4, 100

@@ -12,8 +12,8 @@ from sklearn.base import clone
 from tqdm import tqdm
 
 from clipdebias import probes
+from clipdebias._utils.labels import encode_labels, stratified_folds
 from clipdebias.encoding.encoder import Encoder
-from clipdebias.labels import encode_labels, stratified_folds
 from clipdebias.studies.benchmark import Benchmark
 from clipdebias.studies.published import published_method
 from clipdebias.studies.results import section

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from clipdebias.datasets.planted import pasted_on_scenes
-from clipdebias.datasets.splits import SPLITS
 from clipdebias.encoding.encoder import Encoder
-from clipdebias.labelled import load_labelled
+from clipdebias.io.labelled import load_labelled
+from clipdebias.io.splits import SPLITS
 from clipdebias.probes import DebiasedProbe, LinearProbe, tune
 from clipdebias.studies.benchmark import Benchmark
 from clipdebias.studies.leaderboard import STRENGTHS

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from clipdebias import probes
+from clipdebias._utils.labels import encode_labels, group_codes, group_members
 from clipdebias.demonstrations import select_exemplars
-from clipdebias.labels import encode_labels, group_codes, group_members
 from clipdebias.metrics import attribute_sufficiency, prediction_changes
 from clipdebias.studies.benchmark import Benchmark
 from clipdebias.studies.results import frame_rows, section

@@ -1,0 +1,15 @@
+from .certainty import attribute_sufficiency as attribute_sufficiency
+from .certainty import question_part as question_part
+from .certainty import spurious_part as spurious_part
+from .certainty import sufficiency as sufficiency
+from .contamination import class_signal_removed as class_signal_removed
+from .contamination import compare_directions as compare_directions
+from .contamination import prediction_changes as prediction_changes
+from .contamination import prompt_class_map as prompt_class_map
+from .contamination import prompt_gap as prompt_gap
+from .finding import Finding as Finding
+from .groups import GroupReport as GroupReport
+from .groups import group_report as group_report
+from .groups import group_shares as group_shares
+from .skew import max_skew as max_skew
+from .skew import ndkl as ndkl

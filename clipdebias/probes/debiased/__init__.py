@@ -1,0 +1,1 @@
+"""Heads that remove a shortcut in closed form."""

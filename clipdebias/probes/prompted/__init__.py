@@ -1,0 +1,1 @@
+"""Zero-shot heads that correct their prompts."""

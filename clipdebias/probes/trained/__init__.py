@@ -1,0 +1,1 @@
+"""Heads that share one training loop, in torch."""

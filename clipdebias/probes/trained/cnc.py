@@ -1,0 +1,52 @@
+"""Correct-n-Contrast (Zhang et al., 2022)."""
+
+from collections.abc import Iterator
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from clipdebias._utils.labels import group_codes
+from clipdebias.probes.base import estimator
+from clipdebias.probes.debiased.shortcuts import firm_predictions
+from clipdebias.probes.trained.contrast import contrastive_loss
+from clipdebias.probes.trained.training import Plan, Rows
+from clipdebias.probes.trained.with_features import FeatureHead
+
+
+@estimator
+class CnC(FeatureHead):
+    """Learns features in which a class stays together, whatever a biased first head said of it.
+
+    The paper trains the encoder; here one hidden layer stands in for it. A batch draws equally
+    from each (class, first prediction) pair, and every row of it is an anchor.
+
+    Parameters
+    ----------
+    contrast
+        The contrastive loss's share. The rest is cross-entropy.
+    """
+
+    contrast: float = 0.75
+    temperature: float = 0.1
+    hidden: int = 128
+    epochs: int = 10
+    weight_decay: float = 0.1
+
+    def _plan(self, rows: Rows) -> Plan:
+        features = nn.Sequential(nn.Linear(rows.X.shape[1], self.hidden), nn.ReLU())
+        head = nn.Linear(self.hidden, rows.class_count)
+        network = nn.Sequential(features, head).to(rows.X.device)
+        first = firm_predictions(rows.X.cpu().numpy(), rows.classes)
+        cells = group_codes(rows.classes, first)
+        y, guess = rows.tensor(rows.classes), rows.tensor(first)
+
+        def epoch() -> Iterator[Tensor]:
+            for batch in rows.batches(balance=cells):
+                z = features(rows.X[batch])
+                same_class, same_guess = (v[batch, None] == v[batch] for v in (y, guess))
+                masks = same_class & ~same_guess, same_guess & ~same_class
+                apart = contrastive_loss(z, z, *masks, self.temperature)
+                wrong = F.cross_entropy(head(z), y[batch])
+                yield self.contrast * apart + (1 - self.contrast) * wrong
+
+        return Plan(network, self._sgd(network), epoch)

@@ -1,0 +1,122 @@
+"""The contrastive adapter (Zhang and Ré, 2022)."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import field
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.manifold import SpectralEmbedding
+from torch import Tensor, nn
+
+from clipdebias._utils.arrays import unit
+from clipdebias._utils.labels import group_codes
+from clipdebias._utils.neighbours import nearest
+from clipdebias.probes.base import estimator
+from clipdebias.probes.trained.contrast import contrastive_loss
+from clipdebias.probes.trained.training import Plan, Rows, TrainedHead
+from clipdebias.projection.zero_shot import zero_shot
+
+_ANCHORS, _CONTRASTED = 64, 256  # rows in a contrastive step
+_CLUSTERED = 5000
+_NEAREST_SHARE = 0.5  # of the other classes' rows, which count as hard negatives
+
+
+class _Cosines(nn.Module):
+    def __init__(self, prototypes: Tensor) -> None:
+        super().__init__()
+        self.prototypes = nn.Buffer(prototypes)
+
+    def forward(self, adapted: Tensor) -> Tensor:
+        return 100 * F.normalize(adapted) @ self.prototypes.T
+
+
+@estimator
+class ContrastiveAdapter(TrainedHead):
+    """A bottleneck that adapts embeddings, which are then classified by cosine to class prompts.
+
+    Epochs alternate. One pulls the rows that a first predictor gets wrong towards the rows of
+    their class that it gets right, and away from near rows of other classes. The next is
+    cross-entropy, with each (class, first prediction) pair equally common. Anchors share their
+    step's sample of rows, where the paper draws one for each.
+
+    Parameters
+    ----------
+    class_embeddings
+        `{label: prompt vectors}`, or an array in the sorted order of the labels.
+    first
+        The first predictor: `"clusters"` (k-means on a spectral embedding, from which the
+        paper's UMAP starts) or `"prompts"`.
+    contrast
+        The weight of the contrastive loss.
+    """
+
+    class_embeddings: Any = field(default=None, kw_only=False)
+    first: str = "clusters"
+    contrast: float = 1.0
+    temperature: float = 0.1
+    hidden: int = 128
+    epochs: int = 10
+    learning_rate: float = 1e-3
+    weight_decay: float = 5e-5
+
+    def _plan(self, rows: Rows) -> Plan:
+        prototypes, width = self._prototypes(self.class_embeddings), rows.X.shape[1]
+        adapter = nn.Sequential(
+            nn.Linear(width, self.hidden),
+            nn.BatchNorm1d(self.hidden),
+            nn.ReLU(),
+            nn.Linear(self.hidden, width),
+        )
+        network = nn.Sequential(adapter, _Cosines(rows.tensor(prototypes))).to(rows.X.device)
+        guess = self._first_guess(rows, prototypes)
+        cells, errors = group_codes(rows.classes, guess), np.flatnonzero(guess != rows.classes)
+        y, is_right = rows.tensor(rows.classes), rows.tensor(guess == rows.classes)
+
+        def resampled() -> Iterator[Tensor]:
+            for batch in rows.batches(balance=cells):
+                yield F.cross_entropy(network(rows.X[batch]), y[batch])
+
+        def contrasted() -> Iterator[Tensor]:
+            for _ in rows.batches() if len(errors) and self.contrast else ():
+                anchors = rows.tensor(rows.rng.choice(errors, _ANCHORS))
+                others = rows.tensor(rows.rng.choice(len(y), _CONTRASTED))
+                same = y[anchors, None] == y[others]
+                distance = torch.cdist(rows.X[anchors], rows.X[others]).masked_fill(same, torch.nan)
+                near = distance <= distance.nanquantile(_NEAREST_SHARE, dim=1, keepdim=True)
+                z = adapter(rows.X[torch.cat([anchors, others])]).split([_ANCHORS, _CONTRASTED])
+                positive = same & is_right[others]
+                yield self.contrast * contrastive_loss(z[0], z[1], positive, near, self.temperature)
+
+        turns = cycle([contrasted, resampled] if self.epochs % 2 == 0 else [resampled, contrasted])
+        return Plan(network, self._sgd(network), lambda: next(turns)())
+
+    def _first_guess(self, rows: Rows, prototypes: np.ndarray) -> np.ndarray:
+        X = rows.X.cpu().numpy()
+        if self.first == "prompts":
+            return zero_shot(X / self.gain_ + self.centre_, prototypes)
+        if self.first != "clusters":
+            raise ValueError(f"first must be 'clusters' or 'prompts', not {self.first!r}")
+        count = rows.class_count
+        clusters = _neighbourhood_clusters(X, count, rows.rng)
+        table = np.zeros((count, count))
+        np.add.at(table, (clusters, rows.classes), 1)
+        return (table / table.sum(axis=0)).argmax(axis=1)[clusters]
+
+
+def _neighbourhood_clusters(X: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray:
+    """k-means on a sample's spectral embedding; every row joins its nearest sampled one."""
+    reduced = unit(PCA(min(50, *X.shape), random_state=rng).fit_transform(X))
+    sample = reduced[rng.permutation(len(X))[:_CLUSTERED]]
+    graph = SpectralEmbedding(count, n_neighbors=min(15, len(sample) - 1), random_state=rng)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Graph is not fully connected")  # the clearest case
+        clusters = KMeans(count, n_init=3, random_state=rng).fit_predict(
+            graph.fit_transform(sample)
+        )
+    return clusters[nearest(reduced, sample, 1)[1][:, 0]]

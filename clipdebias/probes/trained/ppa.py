@@ -1,0 +1,62 @@
+"""Project, probe, aggregate (Zhu et al., 2025)."""
+
+from dataclasses import field, replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from clipdebias.probes.base import estimator
+from clipdebias.probes.trained.training import Plan, Rows, TrainedHead, train
+from clipdebias.projection import project_out
+
+
+class _SumByClass(nn.Module):
+    def forward(self, group_logits: Tensor) -> Tensor:
+        return group_logits.unflatten(1, (-1, 2)).sum(dim=2)
+
+
+@estimator
+class PPA(TrainedHead):
+    """A linear head over pseudo-groups, whose weights are summed for each class.
+
+    The pseudo-groups are each class's hits and misses (`errors_`) under a biased head, which sees
+    the rows with the class prompts projected out.
+
+    Parameters
+    ----------
+    class_embeddings
+        `{label: prompt vectors}`, or an array in the sorted order of the labels.
+    tau
+        How much of the groups' log frequency is added to the logits in training.
+    biased_decay, biased_tau
+        The biased head's weight decay, since a head that fits every row finds no minority, and its
+        own tau, for the classes' frequencies. The paper fixes that at 1.
+    """
+
+    class_embeddings: Any = field(default=None, kw_only=False)
+    tau: float = 1.0
+    biased_decay: float = 1.0
+    biased_tau: float = 1.0
+    learning_rate: float = 0.03
+    weight_decay: float = 1e-4
+
+    def _plan(self, rows: Rows) -> Plan:
+        blind = replace(rows, X=project_out(rows.X, self._prototypes(self.class_embeddings)))
+        biased, head = rows.linear_head(), rows.linear_head(2 * rows.class_count)
+        head.bias.requires_grad_(False)  # or it would simply undo the offsets
+        optimizer = self._sgd(biased)
+        optimizer.param_groups[0]["weight_decay"] = self.biased_decay
+        offsets = self.biased_tau * _log_shares(rows.classes, rows.class_count)
+        losses = blind.cross_entropies(biased, offsets=offsets)
+        train(Plan(biased, optimizer, losses), min(self.epochs, 10))
+
+        self.errors_ = biased(blind.X).argmax(dim=1).cpu().numpy() != rows.classes
+        groups = 2 * rows.classes + self.errors_
+        offsets = self.tau * _log_shares(groups, 2 * rows.class_count)
+        losses = rows.cross_entropies(head, targets=groups, offsets=offsets)
+        return Plan(nn.Sequential(head, _SumByClass()), self._sgd(head), losses)
+
+
+def _log_shares(codes: np.ndarray, count: int) -> np.ndarray:
+    return np.log(np.bincount(codes, minlength=count).clip(0.5) / len(codes))

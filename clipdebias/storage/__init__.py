@@ -1,1 +1,0 @@
-"""Embeddings on disk: what `clipdebias embed` reads and writes."""

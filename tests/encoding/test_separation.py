@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.datasets import load_sample_images
+
+from clipdebias import Encoder
+from tests.conftest import TINY_VIT
+
+
+@pytest.fixture(scope="module")
+def collages():
+    """A flower at the top left, then at the bottom right, of a hazy landscape."""
+    landscape, flower = map(Image.fromarray, load_sample_images().images)
+    scene = landscape.crop((340, 100, 640, 400)).resize((224, 224))
+    subject = flower.crop((160, 80, 450, 370)).resize((96, 96))
+    pictures = [scene.copy(), scene.copy()]
+    pictures[0].paste(subject, (0, 0))
+    pictures[1].paste(subject, (128, 128))
+    return pictures, scene, subject
+
+
+@pytest.mark.parametrize("model", ["ViT-B-32", "RN50"])
+def test_the_mask_follows_the_subject_and_the_parts_show_what_they_should(model, collages):
+    pictures, scene, subject = collages
+    clip = Encoder(model, precision="exact", cache=False)
+    parts = clip.separate(pictures, subject="flower")
+    np.testing.assert_allclose(parts.whole, clip.images(pictures), atol=1e-5)
+    assert parts.masks.shape == (2, 7, 7)
+    top_left, bottom_right = parts.masks[:, :3, :3], parts.masks[:, 4:, 4:]
+    assert top_left[0].mean() > 0.6 > 0.3 > top_left[1].mean()
+    assert bottom_right[1].mean() > 0.6 > 0.3 > bottom_right[0].mean()
+
+    flower_over_scene = np.subtract(*clip.images([subject, scene]))
+    assert (
+        parts.foreground @ flower_over_scene > parts.background @ flower_over_scene + 0.05
+    ).all()
+    control = clip.separate(pictures, subject="tree")
+    assert control.masks[0, :3, :3].mean() < 0.5
+
+
+def test_parts_are_cached_by_subject_and_serve_images_too(tiny_model, photos, tmp_path):
+    clip = Encoder(tiny_model, cache=tmp_path)
+    dogs, cats = (clip.separate(photos, subject=noun) for noun in ("dog", "cat"))
+    assert not np.allclose(dogs.masks, cats.masks)
+    np.testing.assert_allclose(np.linalg.norm(dogs.debiased, axis=1), 1, atol=1e-5)
+
+    fresh = Encoder(tiny_model, cache=tmp_path)
+    np.testing.assert_array_equal(
+        fresh.separate(photos, subject="a Dog").background, dogs.background
+    )
+    np.testing.assert_array_equal(fresh.images(photos), cats.whole)
+    assert "_models" not in vars(fresh)
+
+
+def test_other_towers_are_refused(make_model, photos):
+    with pytest.raises(ValueError, match="plain ViT or ResNet"):
+        Encoder(make_model(TINY_VIT | {"pool_type": "avg"})).separate(photos, subject="dog")

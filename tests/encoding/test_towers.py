@@ -1,0 +1,121 @@
+"""Our forward passes and preprocessing against open_clip's."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from clipdebias import Encoder
+from clipdebias.encoding import hardware
+from clipdebias.encoding.towers.int8 import Int8Dense
+from clipdebias.encoding.towers.layers import Dense
+from clipdebias.encoding.towers.strassen import StrassenDense
+from tests.conftest import TINY_TEXT, TINY_VIT
+
+PROMPTS = ["a photo of a dog", "", "wow!!! a cat!", "naïve café 猫", "a b c d e f g h i j k l m n"]
+TINY_RESNET = {"image_size": 64, "layers": [1, 2, 1, 1], "width": 16, "patch_size": None}
+needs_int8 = pytest.mark.skipif(not hardware.has_int8(), reason="needs an x86 CPU with AVX2")
+
+
+def cosines(a, b):
+    return (a.astype(float) * b).sum(axis=1)
+
+
+@pytest.mark.parametrize("model", ["ViT-B-32", "RN50"])
+def test_each_level_holds_its_bound_on_real_weights(model, photos, open_clip_vectors):
+    Image.open(photos[0]).resize((3001, 2003)).save(photos[0], quality=92)  # decoded shrunken
+    images, texts = open_clip_vectors(model, "openai", photos, PROMPTS)
+    for level, mean, lowest in (
+        ("exact", 0.99999, 0.99999),
+        ("auto", 0.9999, 0.999),
+        ("fast", 0.998, 0.99),
+    ):
+        clip = Encoder(model, precision=level, cache=False)
+        vectors = clip.images(photos)
+        assert vectors.dtype == np.float32
+        assert cosines(vectors, images).mean() >= mean
+        assert cosines(vectors, images).min() >= lowest
+    assert cosines(clip.texts(PROMPTS), texts).min() >= 0.99999
+
+
+def test_texts_match_the_reference_embeddings(reference):
+    vectors = Encoder(reference.model, precision="exact").texts(reference.prompts)
+    assert cosines(vectors, reference.texts).min() >= 0.9999
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_tuned"),
+    [
+        ({}, True),
+        ({"quick_gelu": True}, True),
+        ({"vision": TINY_RESNET}, True),
+        ({"vision": TINY_VIT | {"image_size": [32, 48]}}, True),
+        ({"vision": TINY_VIT | {"image_size": 36}}, True),
+        ({"preprocess": {"resize_mode": "squash", "mean": [0.5] * 3, "std": [0.5] * 3}}, True),
+        ({"preprocess": {"resize_mode": "longest", "interpolation": "bilinear"}}, True),
+        ({"vision": TINY_VIT | {"pool_type": "avg", "ls_init_value": 0.5}}, False),
+        ({"text_cfg": TINY_TEXT | {"no_causal_mask": True, "pool_type": "last"}}, False),
+        (
+            {"vision": {"timm_model_name": "test_convnext", "timm_pool": "", "image_size": 64}},
+            False,
+        ),
+    ],
+)
+def test_any_architecture_matches_open_clip(
+    settings, is_tuned, make_model, photos, open_clip_vectors
+):
+    model = make_model(**settings)
+    images, texts = open_clip_vectors(model, None, photos, PROMPTS)
+    clip = Encoder(model, precision="exact", cache=False)
+    np.testing.assert_allclose(clip.images(photos), images, atol=1e-5)
+    np.testing.assert_allclose(clip.texts(PROMPTS), texts, atol=1e-5)
+    assert bool(clip._checkpoint.family) == is_tuned
+
+
+def test_the_bfloat16_path_is_taken_only_where_it_is_native(tiny_model, tiny, crops, monkeypatch):
+    for is_native in True, False:
+        monkeypatch.setattr(hardware, "has_bfloat16", lambda native=is_native: native)
+        vectors = Encoder(tiny_model, cache=False, device="cpu").images(crops)
+        assert np.allclose(vectors, tiny.images(crops), atol=1e-5) != is_native
+        assert cosines(vectors, tiny.images(crops)).mean() >= 0.9999
+
+
+@pytest.mark.parametrize("level", ["exact", "auto", "fast"])
+def test_a_vector_depends_on_neither_its_batch_nor_what_came_first(level, crops):
+    together = Encoder(precision=level, cache=False, device="cpu").images(crops[:7])
+    other = Encoder(precision=level, cache=False, device="cpu")
+    apart = np.vstack([other.images(crops[4:7]), other.images(crops[3]), other.images(crops[:2])])
+    is_coarse = level == "auto" and hardware.has_bfloat16()
+    assert cosines(apart, together[[4, 5, 6, 3, 0, 1]]).min() > (0.9999 if is_coarse else 0.999999)
+
+
+@pytest.mark.parametrize("length", [512, 513, 4])
+def test_strassen_gives_the_plain_product(length):
+    torch.manual_seed(0)
+    dense = Dense(torch.randn(12, 8), torch.randn(12), torch.float32)
+    x, streams = torch.randn(3, length, 8), torch.randn(3, length, 12).repeat(2, 1, 1, 1)
+    layer = StrassenDense(dense)
+    torch.testing.assert_close(layer(x, 1.7), dense(x, 1.7), atol=1e-4, rtol=0)
+    layer.add_to(streams[0], x, 0.6), dense.add_to(streams[1], x, 0.6)
+    torch.testing.assert_close(*streams, atol=1e-4, rtol=0)
+    assert ("_sums" in vars(layer)) == (length == 512)
+
+
+@needs_int8
+def test_int8_does_not_overflow_on_the_largest_products():
+    """Neighbouring weights and inputs at their extremes saturate AVX2's 16-bit sums."""
+    dense = Dense(torch.ones(8, 64), torch.zeros(8), torch.float32)
+    x = torch.ones(2, 5, 64)
+    x[..., 0] = 0
+    layer = Int8Dense(dense, torch.zeros(64), torch.ones(64), torch.zeros(64))
+    torch.testing.assert_close(layer(x.clone()), dense(x), rtol=0.01, atol=0)
+
+
+@needs_int8
+def test_calibration_is_cached(tiny_model, photos, tmp_path, monkeypatch):
+    settings = {"precision": "fast", "device": "cpu"}
+    expected = Encoder(tiny_model, cache=False, **settings).images(photos[1:])
+    Encoder(tiny_model, cache=tmp_path, **settings).images(photos[0])
+    monkeypatch.delattr("clipdebias.encoding.towers.int8.calibrate")
+    again = Encoder(tiny_model, cache=tmp_path, **settings).images(photos[1:])
+    np.testing.assert_array_equal(again, expected)

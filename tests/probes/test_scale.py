@@ -1,0 +1,124 @@
+"""Large inputs are streamed, and those past a limit are refused."""
+
+import io
+import os
+import struct
+import subprocess
+import sys
+import tracemalloc
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis.extra.numpy import arrays
+from PIL import Image
+from sklearn.linear_model import LogisticRegression
+
+from clipdebias import DebiasedProbe, LinearProbe, group_report, project_out, zero_shot
+from clipdebias._utils.blocks import store, widened
+from clipdebias.probes import linear
+from clipdebias.projection import random_backgrounds
+
+
+@given(arrays(np.float16, 50))
+def test_moving_bits_converts_halves_exactly(halves):
+    np.testing.assert_array_equal(widened(halves), halves.astype(np.float32))
+    store(halves.astype(np.float32), back := np.empty_like(halves))
+    np.testing.assert_array_equal(back, halves)
+
+
+def test_storing_halves_rounds_to_the_nearest():
+    values = np.random.default_rng(0).normal(0, np.logspace(-8, 4, 10_000)).astype(np.float32)
+    store(values.copy(), halves := np.empty(len(values), np.float16))
+    assert (abs(halves - values) <= 1.001 * abs(values.astype(np.float16) - values)).all()
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_streamed_probe_reaches_the_optimum_for_all_rows(classes, monkeypatch):
+    rng = np.random.default_rng(0)
+    y = rng.choice(classes, 6000, p=np.arange(1, classes + 1) / sum(range(classes + 1)))
+    X = ((rng.normal(size=(6000, 20)) + 2 * np.eye(20)[y]) * np.logspace(0, -1, 20) + 3).astype(
+        np.float16
+    )
+    exact = LogisticRegression(C=0.1, tol=1e-8, max_iter=5000).fit(X.astype(float), y)
+    monkeypatch.setattr(linear, "_IN_MEMORY", 20 * 400)
+    head = LinearProbe(C=0.1).fit(X, y)
+    np.testing.assert_allclose(head.predict_proba(X), exact.predict_proba(X), atol=0.01)
+    assert head.n_iter_[0] < 40
+
+
+@pytest.mark.parametrize(
+    "job", ["project_out", "per-row", "zero_shot", "LinearProbe", "DebiasedProbe"]
+)
+def test_a_mapped_array_is_never_copied_whole(job, tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float16, (100_000, 256))
+    X[:] = np.tile(rng.normal(size=(1000, 256)).astype(np.float16), (100, 1))
+    y, B = X[:, 0] > 0, rng.normal(size=(10, 256))
+    monkeypatch.setattr(linear, "_IN_MEMORY", 1_000_000)
+    monkeypatch.setattr("clipdebias.probes.debiased.probe._TUNING_ROWS", 5000)
+    monkeypatch.setattr("clipdebias._utils.threads.core_count", lambda: 2)
+    jobs = {
+        "project_out": lambda: project_out(X, B),
+        "per-row": lambda: project_out(X, random_backgrounds(X, B, 2)),
+        "zero_shot": lambda: zero_shot(X, B),
+        "LinearProbe": lambda: LinearProbe(C=0.01).fit(X, y).predict(X),
+        "DebiasedProbe": lambda: DebiasedProbe().fit(X, y, attribute=X[:, 1] > 0).predict(X),
+    }
+    tracemalloc.start()
+    try:
+        result = jobs[job]()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak - result.nbytes < X.nbytes
+    if "Probe" in job:
+        assert group_report(y, result).worst > 0.95
+
+
+def test_too_many_classes_or_groups_and_too_long_a_prompt_are_refused(tiny):
+    X, rows = np.ones((60_000, 2)), np.arange(60_000)
+    with pytest.raises(ValueError, match="limit of 25,000"):
+        LinearProbe().fit(X, rows // 2)
+    with pytest.warns(UserWarning), pytest.raises(ValueError, match="limit of 20,000"):
+        DebiasedProbe().fit(X, rows % 100, attribute=rows // 100)
+    with pytest.raises(ValueError, match="limit of 10,000"):
+        tiny.texts("word " * 10_000_000)
+
+
+def test_huge_pictures_and_endless_files_are_refused_under_a_memory_cap(tmp_path):
+    for kind in "JPEG", "PNG":
+        Image.new("RGB", (17, 17)).save(file := io.BytesIO(), kind)
+        content = bytearray(file.getvalue())
+        if kind == "JPEG":
+            struct.pack_into(">HH", content, content.index(b"\xff\xc0") + 5, 60_000, 60_000)
+        else:
+            struct.pack_into(">II", content, 16, 60_000, 60_000)
+            struct.pack_into(">I", content, 29, zlib.crc32(content[12:29]))
+        (tmp_path / f"bomb.{kind}").write_bytes(content)
+    os.mkfifo(tmp_path / "pipe.jpg")
+    with open(tmp_path / "sparse.jpg", "wb") as file:
+        file.truncate(50 << 30)
+    script = """
+import resource, sys
+from clipdebias.encoding.decoding import Viewer
+from clipdebias.encoding.geometry import Preprocessing
+from clipdebias.encoding.sources import BadImageError, Picture, list_images
+resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+for path in list_images(sys.argv[1]):
+    try:
+        Picture(0, path).pixels(Viewer(Preprocessing(224, 224)))
+    except BadImageError as error:
+        print(error.reason)
+"""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    said = subprocess.run(
+        [sys.executable, "-c", script, tmp_path], env=environment, capture_output=True, timeout=30
+    )
+    assert said.stdout.decode().splitlines() == [
+        "it has more pixels than the limit of 256,000,000",
+        "it has more pixels than the limit of 178,956,970",
+        "it is not an ordinary file",
+        "it is larger than the limit of 1 GiB",
+    ]
