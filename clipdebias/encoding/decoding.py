@@ -1,4 +1,4 @@
-"""Reading a picture as a person sees it: upright, 8-bit sRGB, on white, first frame."""
+"""Reading a picture as a person sees it: upright, 8-bit sRGB, opaque, first frame."""
 
 import io
 import math
@@ -15,6 +15,7 @@ from clipdebias.encoding.geometry import Box, Preprocessing, pillow_resize, simd
 
 MOST_PIXELS = 256_000_000
 _SMALL_PIXELS = 4_000_000
+_NEARLY_WHITE = 230
 _HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
 # The EXIF orientations that swap width and height, and those by where the first stored pixel is.
 _SIDEWAYS, _STARTS_RIGHT, _STARTS_BELOW = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
@@ -58,7 +59,8 @@ def as_seen(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         # Pillow converts premultiplied grey only to its plain twin.
         layer = (image.convert("LA") if image.mode == "La" else image).convert("RGBA")
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), layer)
+        backdrop = "grey" if _vanishes_on_white(layer) else "white"
+        image = Image.alpha_composite(Image.new("RGBA", image.size, backdrop), layer)
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
@@ -135,6 +137,16 @@ def _is_jpeg(image: Image.Image) -> bool:
 
 def _orientation(image: Image.Image) -> int:
     return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def _vanishes_on_white(layer: Image.Image) -> bool:
+    """Whether an RGBA picture has see-through parts, and most of the rest is nearly white."""
+    alpha = layer.getchannel("A")
+    if not any(alpha.histogram()[:255]):
+        return False
+    light = layer.convert("L").point(lambda level: 255 * (level >= _NEARLY_WHITE))
+    levels = np.arange(256)
+    return bool(2 * levels @ alpha.histogram(light) > levels @ alpha.histogram())
 
 
 def _in_srgb(image: Image.Image, profile: bytes) -> Image.Image:

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 Precision = Literal["exact", "auto", "fast"]
 
-_PIPELINE_VERSION = 1  # part of every cache key: raise it when the same input should embed anew
+# Part of each cache key: a kind's is raised when the same input should embed anew.
+_REVISIONS = {"image": 2, "parts": 2}
 _PROMPTS_PER_STEP = 2048
 MOST_PROMPT_CHARACTERS = 10_000
 # What `separate` tells the subject from: a cell is the subject's if it beats all of these.
@@ -244,12 +245,13 @@ class Encoder:
         return self._image_runner.run(pictures, prompts)
 
     def _shelf(self, kind: str) -> Shelf:
-        settings = [_PIPELINE_VERSION, kind, self.precision, self._identity]
+        title = kind.partition(":")[0]
+        settings = [_REVISIONS.get(title, 1), kind, self.precision, self._identity]
         space = digest(json.dumps(settings, sort_keys=True).encode())
         if self._cache and space not in self._noted:
             self._noted.add(space)
             name = f"{self.model} ({self.pretrained}), {self.precision}"
-            self._cache.note_use(space, name, kind.partition(":")[0])
+            self._cache.note_use(space, name, title)
         return Shelf(self._cache, space)
 
     # torch takes seconds to import, so it waits until the cache has missed.

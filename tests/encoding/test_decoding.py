@@ -178,3 +178,13 @@ def test_a_folder_as_people_leave_it(crops, tmp_path):
     for link, target in ("linked", "../away"), ("a/loop", ".."), ("up", ".."), ("self", "self"):
         (root / link).symlink_to(target)
     assert list_images(root) == [str(root / name) for name in kept]
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+@pytest.mark.parametrize(("ink", "backdrop"), [(255, 128), (240, 128), (200, 255), (0, 255)])
+def test_a_shape_on_transparency_stands_out_from_its_backdrop(mode, ink, backdrop):
+    icon = Image.new("RGBA", (16, 16), (255, 255, 255, 0))
+    icon.paste((ink, ink, ink, 255), (4, 4, 8, 12))
+    expected = np.full((16, 16, 3), backdrop)
+    expected[4:12, 4:8] = ink
+    np.testing.assert_array_equal(as_seen(open_image(saved(icon.convert(mode), "PNG"))), expected)

@@ -12,11 +12,12 @@ from clipdebias.encoding.towers.transformer import Transformer
 
 class ViT:
     def __init__(self, weights: Weights, config: dict[str, Any], dtype: torch.dtype) -> None:
-        # bfloat16 has too few digits to accumulate a residual stream; float16 has enough.
+        # bfloat16 has too few digits to accumulate a residual stream, or to tell neighbouring
+        # pixel levels apart in the patch embedding; float16 has enough for both.
         stream = torch.float32 if dtype == torch.bfloat16 else dtype
         kernel = weights["conv1.weight"]
         self.patch_size = kernel.shape[2:]
-        self.patch_weight = kernel.permute(0, 2, 3, 1).flatten(1).to(dtype)
+        self.patch_weight = kernel.permute(0, 2, 3, 1).flatten(1).to(stream)
         self.positions = weights["positional_embedding"].to(stream, copy=True)
         self.positions[0] += weights["class_embedding"]
         self.norm_pre = Norm(weights, "ln_pre", stream)
