@@ -1,6 +1,7 @@
 """Time clipdebias against open_clip and OpenVINO, and measure its cosine to open_clip.
 
-Contenders alternate in one run, warm, with the cache off. docs/speed.md has the results.
+Contenders alternate in one run, warm, with the cache off.
+docs/results/speed.md has the results.
 """
 
 import shutil

@@ -1,6 +1,6 @@
 """Time the array functions and the cache, from small inputs to a million rows.
 
-docs/scale.md has the results.
+docs/results/speed.md has the results.
 """
 
 import re

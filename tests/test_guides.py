@@ -18,6 +18,14 @@ def test_the_readme_example_runs(tmp_path, capsys):
     assert float(after) > float(before) + 10
 
 
+def test_the_python_guide_runs(tmp_path, capsys):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.S)
+    (tmp_path / "guide.py").write_text("".join(blocks), "utf-8")
+    assert runpy.run_path(str(tmp_path / "guide.py"))["probabilities"].shape == (120, 2)
+    before, after = re.findall(r"^(\d+)%", capsys.readouterr().out, re.M)
+    assert int(after) > int(before)
+
+
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda file: file.stem)
 def test_an_example_runs(script, capsys):
     runpy.run_path(str(script))

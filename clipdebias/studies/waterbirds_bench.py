@@ -22,7 +22,7 @@ from clipdebias.studies.wordings import WATERBIRDS
 
 @dataclass(frozen=True)
 class Inputs:
-    """Where the data is. docs/study.md describes each layout."""
+    """Where the data is. docs/results/study.md describes each layout."""
 
     root: Path
     pool: Path | None = None
