@@ -11,8 +11,8 @@ from .encoding.results import Parts as Parts
 from .encoding.sources import BadImageError as BadImageError
 from .encoding.sources import list_images as list_images
 from .io.embedding import embed as embed
-from .io.labelled import load_labelled as load_labelled
-from .io.reading import load_embeddings as load_embeddings
+from .io.opening import load_embeddings as load_embeddings
+from .io.reading import load_labelled as load_labelled
 from .metrics.groups import GroupReport as GroupReport
 from .metrics.groups import group_report as group_report
 from .probes import DFR as DFR

@@ -8,7 +8,7 @@ import numpy as np
 from clipdebias._utils.outputs import as_csv, replacing
 from clipdebias.auditing.classifier import Classifier
 from clipdebias.io.inputs import plan_jobs
-from clipdebias.io.reading import holds_embeddings, load_embeddings
+from clipdebias.io.opening import holds_embeddings, load_embeddings
 
 
 def predict_to_file(classifier: Classifier, source: Path, out: Path, **options: Any) -> int:

@@ -13,7 +13,7 @@ from clipdebias.auditing.copies import duplicate_clusters
 from clipdebias.auditing.words import guess_subject
 from clipdebias.encoding.encoder import Encoder
 from clipdebias.encoding.provenance import require_same_encoder
-from clipdebias.io.labelled import Labelled
+from clipdebias.io.rows import Rows
 from clipdebias.io.splits import SPLITS, complete_split
 
 Options = Mapping[str, Any]  # of `Encoder`
@@ -36,7 +36,7 @@ class Prepared:
 
 
 def prepare(
-    data: Labelled, given: Encoder | Options, subject: str | None, prompts: Sequence[str], seed: int
+    data: Rows, given: Encoder | Options, subject: str | None, prompts: Sequence[str], seed: int
 ) -> Prepared:
     names, classes = np.unique(data.label, return_inverse=True)
     _check_labels(data, names)
@@ -75,7 +75,7 @@ def prepare(
     )
 
 
-def _check_labels(data: Labelled, names: np.ndarray) -> None:
+def _check_labels(data: Rows, names: np.ndarray) -> None:
     """Refuse, before any image is encoded, what could not be audited."""
     if not 2 <= len(names) <= MOST_CLASSES:
         raise ValueError(
@@ -92,13 +92,13 @@ def _check_labels(data: Labelled, names: np.ndarray) -> None:
         _require_training_rows(data, data.split)
 
 
-def _require_training_rows(data: Labelled, split: np.ndarray) -> None:
+def _require_training_rows(data: Rows, split: np.ndarray) -> None:
     if len(unseen := np.setdiff1d(data.label, data.label[split == "train"])):
         path = data.paths[np.argmax(data.label == unseen[0])]
         raise ValueError(f"no training image has the label {str(unseen[0])!r}, which {path} has")
 
 
-def _encoder_for(data: Labelled, given: Encoder | Options, has_prompts: bool) -> Encoder | None:
+def _encoder_for(data: Rows, given: Encoder | Options, has_prompts: bool) -> Encoder | None:
     """None only for embeddings of unknown origin, where no model is named."""
     if isinstance(given, Encoder):
         encoder = given

@@ -25,7 +25,7 @@ from clipdebias.auditing.shortcut import weigh_evidence
 from clipdebias.auditing.words import shortcut_words
 from clipdebias.encoding.encoder import Encoder
 from clipdebias.encoding.sources import BadImageError
-from clipdebias.io.labelled import load_labelled
+from clipdebias.io.reading import load_labelled
 from clipdebias.io.splits import SPLITS
 from clipdebias.metrics import GroupReport, attribute_sufficiency, group_report, group_shares
 from clipdebias.probes.base import class_scores
@@ -78,7 +78,7 @@ def audit(
         raise ValueError("name the shortcut by an attribute or by prompts, not both")
     labelled = load_labelled(data, label, attribute, split, embeddings)
     if prompts:  # which were asked for, unlike a column that happens to be there
-        labelled = replace(labelled, attribute=None)
+        labelled = replace(labelled, columns={}, named=[])
     ready = prepare(labelled, encoder or {}, subject, prompts, seed)
 
     given = {"data": data, "label": label, "attribute": attribute, "split": split}

@@ -3,7 +3,7 @@
 import os
 import stat
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,12 +16,12 @@ from clipdebias.encoding.decoding import Viewer, as_seen, open_image
 from clipdebias.encoding.regions import Region
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Encoded:
-    """An image file's bytes that are already in memory, such as a member of an archive."""
+    """The bytes of an image that has no file of its own, or a function that reads them."""
 
     filename: str
-    content: bytes
+    content: bytes | Callable[[], bytes]
 
 
 Source = str | os.PathLike[str] | Image.Image | Encoded
@@ -51,7 +51,9 @@ def list_images(folder: str | os.PathLike[str]) -> list[str]:
     return found
 
 
-def walk_images(folder: str, above: frozenset[str] = frozenset()) -> Iterator[str]:
+def walk_images(
+    folder: str, suffixes: tuple[str, ...] = SUFFIXES, above: frozenset[str] = frozenset()
+) -> Iterator[str]:
     real = os.path.realpath(folder)
     if any(Path(parent).is_relative_to(real) for parent in above):  # a link back up
         return
@@ -59,8 +61,8 @@ def walk_images(folder: str, above: frozenset[str] = frozenset()) -> Iterator[st
         if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
             continue
         if entry.is_dir(follow_symlinks=False) or (entry.is_symlink() and os.path.isdir(entry)):
-            yield from walk_images(entry.path, above | {real})
-        elif entry.name.lower().endswith(SUFFIXES):
+            yield from walk_images(entry.path, suffixes, above | {real})
+        elif entry.name.lower().endswith(suffixes):
             yield entry.path
 
 
@@ -120,7 +122,8 @@ class Picture:
             with _LOADING:
                 return as_seen(self.source)
         if isinstance(self.source, Encoded):
-            return self.source.content
+            content = self.source.content
+            return content() if callable(content) else content
         facts = os.stat(self.source)
         if not stat.S_ISREG(facts.st_mode):  # reading a pipe or a device might never end
             raise ValueError("it is not an ordinary file")

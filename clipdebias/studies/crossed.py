@@ -11,7 +11,7 @@ from clipdebias._utils.threads import chunks
 from clipdebias.datasets.biasing import age_labels, brightness_labels, resample
 from clipdebias.datasets.utkface import load_utkface
 from clipdebias.encoding.encoder import Encoder
-from clipdebias.io.labelled import load_labelled
+from clipdebias.io.reading import load_labelled
 from clipdebias.metrics import group_report
 from clipdebias.probes import LNL
 from clipdebias.studies.results import percent, section

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from clipdebias.encoding.encoder import Encoder
-from clipdebias.io.labelled import load_labelled
+from clipdebias.io.reading import load_labelled
 from clipdebias.metrics import class_signal_removed, prompt_gap
 from clipdebias.studies.results import frame_rows, section
 

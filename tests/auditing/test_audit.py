@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from clipdebias import Encoder, audit, load_classifier
-from clipdebias.io.labelled import load_labelled
+from clipdebias.io.reading import load_labelled
 
 NAMES = "=HYPERLINK(1)", "<img src=x onerror=$a_^$>"
 
