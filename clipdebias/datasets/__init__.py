@@ -1,1 +1,1 @@
-"""Tables, official dataset layouts and planted biases."""
+"""Official dataset layouts and planted biases."""

@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 from scipy.stats import truncnorm
 
 from clipdebias._utils.labels import encode_labels
+from clipdebias.encoding.decoding import as_seen
 
 # Ten hues, alternately vivid and pale, so that neighbours differ in more than hue.
 PALETTE = np.array(
@@ -101,7 +102,8 @@ def brightness_labels(paths: list[str]) -> np.ndarray:
     def luminance(path: str) -> float:
         with Image.open(path) as image:
             image.draft("L", (64, 64))
-            return float(np.asarray(ImageOps.fit(image.convert("L"), (32, 32)))[8:24, 8:24].mean())
+            small = ImageOps.fit(as_seen(image).convert("L"), (32, 32))
+        return float(np.asarray(small)[8:24, 8:24].mean())
 
     levels = np.array([luminance(path) for path in paths])
     return np.array(["dark", "", "bright"])[

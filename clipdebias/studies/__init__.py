@@ -1,1 +1,1 @@
-"""The demo and the published experiments."""
+"""The experiments behind `clipdebias bench`."""

@@ -3,13 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from clipdebias.encoding.results import Parts
 from clipdebias.metrics import GroupReport, group_report, group_shares
+from clipdebias.metrics.groups import Group
+from clipdebias.probes.base import Head
 from clipdebias.studies.results import Result
+
+H = TypeVar("H", bound=Head)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,19 +38,22 @@ class Benchmark:
     def test(self) -> np.ndarray:
         return self.split == "test"
 
+    @cached_property
+    def training_shares(self) -> dict[Group, float]:
+        return group_shares(self.label[self.train], attribute=self.attribute[self.train])
+
     def rows(self, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.X[mask], self.label[mask], self.attribute[mask]
 
-    def fit(self, head: Any, **given: Any) -> Any:
+    def fit(self, head: H) -> H:
         """Fit on train, with the attribute."""
         X, label, attribute = self.rows(self.train)
-        return head.fit(X, label, attribute=attribute, **given)
+        return head.fit(X, label, attribute=attribute)
 
     def report(self, predicted: np.ndarray) -> GroupReport:
         """Score predictions for the test rows, with groups weighted as in training."""
-        weights = group_shares(self.label[self.train], attribute=self.attribute[self.train])
         label, attribute = self.label[self.test], self.attribute[self.test]
-        return group_report(label, predicted, attribute=attribute, weights=weights)
+        return group_report(label, predicted, attribute=attribute, weights=self.training_shares)
 
     def score(
         self,

@@ -10,6 +10,7 @@ from clipdebias._utils.labels import capped_sample, encode_labels, group_codes, 
 from clipdebias._utils.threads import chunks
 from clipdebias.datasets.biasing import age_labels, brightness_labels, resample
 from clipdebias.datasets.utkface import load_utkface
+from clipdebias.encoding.decoding import as_seen
 from clipdebias.encoding.encoder import Encoder
 from clipdebias.io.reading import load_labelled
 from clipdebias.metrics import group_report
@@ -51,12 +52,22 @@ def bench_faces(
 
 def _embed(encoder: Encoder, paths: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """In colour and in grey."""
-    greys = ([Image.open(path).convert("L") for path in some] for some in chunks(paths, 512))
+    greys = ([_in_grey(path) for path in some] for some in chunks(paths, 512))
     return encoder.images(paths), np.concatenate([encoder.images(some) for some in greys])
 
 
+def _in_grey(path: str) -> Image.Image:
+    with Image.open(path) as image:
+        return as_seen(image).convert("L")
+
+
 def _table(
-    title: str, views: tuple, label: np.ndarray, bias: np.ndarray, minority: float, seeds: int
+    title: str,
+    views: tuple[np.ndarray, np.ndarray],
+    label: np.ndarray,
+    bias: np.ndarray,
+    minority: float,
+    seeds: int,
 ) -> str:
     groups = group_codes(encode_labels(label, "label")[1], bias)
     test = stratified_folds(groups, 3, np.random.RandomState(0)) == 0

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from clipdebias import probes
 from clipdebias._utils.labels import encode_labels, stratified_folds
 from clipdebias.encoding.encoder import Encoder
+from clipdebias.probes.base import Head
 from clipdebias.studies.benchmark import Benchmark
 from clipdebias.studies.published import published_method
 from clipdebias.studies.results import section
@@ -30,11 +31,11 @@ class Entry:
     """`fit` takes a seed and returns a head, which `predict` applies to the test rows."""
 
     name: str
-    fit: Callable[[int], Any]
+    fit: Callable[[int], Head]
     fit_labels: str
     select: str = "fixed"
-    predict: Callable[[Any], np.ndarray] | None = None
-    tune: Callable[[], Any] = field(default=lambda: None)  # run once, and not timed
+    predict: Callable[..., np.ndarray] | None = None
+    tune: Callable[[], object] = field(default=lambda: None)  # run once, and not timed
     oracle: str | None = None
     is_random: bool = True
 
@@ -85,19 +86,19 @@ class Leaderboard:
         X, _, attribute = data.rows(data.train)
         fixed = partial(Entry, fit_labels="none", is_random=False)
 
-        def orthogonal(head: Any, **more: Any) -> Any:
+        def orthogonal(head: Callable[..., Head], **more: np.ndarray) -> Head:
             spurious = self.encoder.texts(words.orth_spurious)
             return head(
                 self.encoder.named_texts(words.orth_classes), spurious=spurious, **more
             ).fit()
 
-        def roboshot(_: int) -> Any:
+        def roboshot(_: int) -> Head:
             harmful, helpful = (self._pairs(p, False) for p in (words.harmful, words.helpful))
             return probes.RoboShot(
                 self.encoder.named_texts(words.roboshot_classes), harmful=harmful, helpful=helpful
             ).fit()
 
-        def tie(given: Any) -> Any:
+        def tie(given: np.ndarray | None) -> Head:
             values = self.encoder.named_texts(words.tie_attributes)
             return probes.TIE(
                 self.encoder.named_texts(words.tie_classes), attribute_embeddings=values
@@ -146,7 +147,7 @@ class Leaderboard:
         yield Entry(
             "ERM", lambda seed: probes.LinearProbe(random_state=seed).fit(X, y), "class", _BY_CLASS
         )
-        published: list[tuple[str, Any, Grid]] = [
+        published: list[tuple[str, Head, Grid]] = [
             (
                 "JTT",
                 probes.JTT(epochs=10),
@@ -215,10 +216,12 @@ class Leaderboard:
         fit = partial(self._fit_with_groups, probes.DebiasedProbe())
         yield Entry("DebiasedProbe (ours), true attribute", fit, "groups", "groups")
 
-    def _fit_with_groups(self, head: Any, seed: int) -> Any:
+    def _fit_with_groups(self, head: Head, seed: int) -> Head:
         return self.data.fit(_seeded(head, seed))
 
-    def _ours(self, how: str, rows: np.ndarray, **shortcut: Any) -> Entry:
+    def _ours(
+        self, how: str, rows: np.ndarray, **shortcut: np.ndarray | Mapping[str, np.ndarray]
+    ) -> Entry:
         X, y = rows[self.data.train], self.data.label[self.data.train]
         return Entry(
             f"DebiasedProbe (ours), {how}",
@@ -228,7 +231,7 @@ class Leaderboard:
             predict=lambda head: head.predict(rows[self.data.test]),
         )
 
-    def _tuned(self, name: str, head: Any, grid: Grid, fit_labels: str, select: str) -> Entry:
+    def _tuned(self, name: str, head: Head, grid: Grid, fit_labels: str, select: str) -> Entry:
         data = self.data
         X, y, attribute = data.rows(data.train)
         validation: tuple = data.rows(data.validation)
@@ -242,7 +245,7 @@ class Leaderboard:
             name, lambda seed: tune(_seeded(best(), seed), {}), fit_labels, select, tune=best
         )
 
-    def _balanced_in_environments(self, seed: int) -> Any:
+    def _balanced_in_environments(self, seed: int) -> Head:
         """Neither dataset has environments, so one is dealt most of each class's rarer group."""
         X, y, attribute = self.data.rows(self.data.train)
         cells = np.unique(np.char.add(y, attribute), return_inverse=True)[1]
@@ -256,5 +259,5 @@ class Leaderboard:
         return vectors.reshape(len(pairs), 2, -1)
 
 
-def _seeded(head: Any, seed: int) -> Any:
+def _seeded(head: Head, seed: int) -> Head:
     return clone(head).set_params(random_state=seed)

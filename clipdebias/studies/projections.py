@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from copy import copy
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from clipdebias.probes import LinearProbe, ProjectedProbe
 from clipdebias.studies.benchmark import Benchmark
@@ -21,12 +21,14 @@ class Projections:
     def unprojected(self) -> Result:
         return self.data.score("none (ERM head)", [self.erm.head_.predict(self.X)])
 
-    def predict(self, seed: int = 0, truth: Any = None, **settings: Any) -> np.ndarray:
+    def predict(
+        self, seed: int = 0, truth: ArrayLike | None = None, **settings: object
+    ) -> np.ndarray:
         """The ERM head's predictions, after a projection with these settings."""
         probe = copy(self.erm).set_params(random_state=seed, **settings)
         return probe.predict(self.X, attribute=truth)
 
-    def drawn(self, truth: Any = None, **settings: Any) -> Iterator[np.ndarray]:
+    def drawn(self, truth: ArrayLike | None = None, **settings: object) -> Iterator[np.ndarray]:
         return (self.predict(seed, truth, **settings) for seed in range(self.draws))
 
     def reweighted(self) -> Iterator[Result]:

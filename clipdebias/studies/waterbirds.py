@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -87,7 +86,7 @@ class Experiment:
         for k in NATURE_SIZES:
             yield self.score("random nature images", self._drawn(nature, k), k)
         yield self.score("nearest pool images", self._drawn(np.ones_like(nature), 3, "nearest"), 3)
-        true_scenes = [self.stand_ins.get(name, name) for name in self.data.scene[self.test]]
+        true_scenes = np.array([self.stand_ins.get(s, s) for s in self.data.scene[self.test]])
         for level, offered, truth in (
             ("class", kind, self.data.background[self.test]),
             ("subclass", scene, true_scenes),
@@ -119,11 +118,11 @@ class Experiment:
         part: np.ndarray,
         k: int,
         source: str = "random",
-        offered: Any = None,
-        truth: Any = None,
+        offered: np.ndarray | None = None,
+        truth: np.ndarray | None = None,
     ) -> Iterator[np.ndarray]:
         """Predictions for each draw from a part of the pool; none if that part cannot supply k."""
-        needs = [part.sum()] if truth is None else [(offered == name).sum() for name in set(truth)]
+        needs = [part.sum()] if truth is None else [np.sum(offered == name) for name in set(truth)]
         if self.embeddings.pool is not None and min(needs) >= k:
             pool = self.embeddings.pool[part]
             runs = self.projections.drawn(truth, source=source, pool=pool, pool_labels=offered, k=k)

@@ -1,7 +1,6 @@
 """Smaller tables for a benchmark with a background shortcut."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,9 @@ from clipdebias.studies.results import frame_rows, section
 _SHOTS = 8  # for each class
 
 
-def changes(data: Benchmark, classes: dict, masked: np.ndarray | None) -> Iterator[str]:
+def changes(
+    data: Benchmark, classes: dict[str, np.ndarray], masked: np.ndarray | None
+) -> Iterator[str]:
     """Zero-shot predictions with and without the background."""
     X, label, attribute = data.rows(data.test)
     estimated = data.parts.foreground[data.test] if data.parts else None
@@ -41,12 +42,12 @@ def sufficiency(data: Benchmark) -> str:
     return section("Sufficiency of the background", rows)
 
 
-def exemplars(data: Benchmark, classes: dict, draws: int) -> str:
+def exemplars(data: Benchmark, classes: dict[str, np.ndarray], draws: int) -> str:
     """Few-shot prototypes from chosen training images, against random ones."""
     X, label, attribute = data.rows(data.train)
     codes, rows = encode_labels(label, "label")[1], []
 
-    def predict(chosen: Any) -> np.ndarray:
+    def predict(chosen: np.ndarray) -> np.ndarray:
         return probes.ZeroShotClassifier().fit(X[chosen], label[chosen]).predict(data.X[data.test])
 
     for fit, given in ("class", None), ("groups", attribute):

@@ -50,6 +50,18 @@ def test_brightness_and_age_leave_out_the_middle(tmp_path):
     assert biasing.age_labels(np.array([29, 30, 39, 40])).tolist() == ["young", "", "", "old"]
 
 
+def test_brightness_is_that_of_the_picture_as_it_is_seen(tmp_path):
+    pictures = {
+        "clear.png": Image.new("RGBA", (40, 40)),  # black, but shown on white
+        "deep.png": Image.new("I;16", (40, 40), 2000),  # nearly black, but above 255
+        "grey.png": Image.new("L", (40, 40), 120),
+    }
+    for name, picture in pictures.items():
+        picture.save(tmp_path / name)
+    shades = biasing.brightness_labels([tmp_path / name for name in pictures])
+    assert shades.tolist() == ["bright", "dark", ""]
+
+
 def test_changing_priors_holds_out_whole_groups_of_known_answers():
     rng = np.random.default_rng(0)
     kinds, answers = pd.Series(rng.integers(5, size=900)), pd.Series(rng.integers(12, size=900))
