@@ -20,13 +20,59 @@ _DEMO_SPLITS = ("train", 200, 0.97), ("validation", 60, 0.5), ("test", 120, 0.5)
 
 @dataclass(frozen=True)
 class Planted:
+    """Pictures whose background goes with their class, and the truth about each.
+
+    Parameters
+    ----------
+    images, label, background : sequences
+        Stored as the attributes below.
+
+    Attributes
+    ----------
+    images : list of PIL images
+        Of 224 by 224 pixels.
+    label : array of str
+        Each one's class.
+    background : array of str
+        Each one's scene.
+
+    Examples
+    --------
+    >>> from clipdebias.datasets.planted import shapes_on_photos
+    >>> planted = shapes_on_photos(2, agreement=1.0, seed=0)
+    >>> planted.images[0].size, planted.label.tolist(), planted.background.tolist()
+    ((224, 224), ['circle', 'square'], ['temple', 'flower'])
+    """
+
     images: list[Image.Image]
     label: np.ndarray
     background: np.ndarray
 
 
 def shapes_on_photos(count: int, agreement: float, seed: int) -> Planted:
-    """Circles and squares, of which the share `agreement` are on their own class's photo."""
+    """Circles, mostly on a photo of a temple, and squares, mostly on one of a flower.
+
+    Parameters
+    ----------
+    count : int
+        How many pictures to draw.
+    agreement : float
+        The share that are on their own class's photo. 0.5 is no bias.
+    seed : int
+        Decides the crops, and the shapes' sizes, places and colours.
+
+    Returns
+    -------
+    Planted
+        The pictures, with the classes in turn and those against the bias last.
+
+    Examples
+    --------
+    >>> from clipdebias.datasets.planted import shapes_on_photos
+    >>> planted = shapes_on_photos(8, agreement=0.75, seed=0)
+    >>> planted.background[planted.label == "circle"].tolist()
+    ['temple', 'temple', 'temple', 'flower']
+    """
     rng, photos = np.random.default_rng(seed), _photos()
     classes = np.arange(count) % 2
     is_exception = np.arange(count) >= round(agreement * count)
@@ -39,7 +85,26 @@ def shapes_on_photos(count: int, agreement: float, seed: int) -> Planted:
 
 
 def bare_backgrounds(count: int, seed: int) -> list[Image.Image]:
-    """Crops of both photos, with no shape on them."""
+    """Crops of the two photos behind `shapes_on_photos`, with no shape on them.
+
+    Parameters
+    ----------
+    count : int
+        How many to make.
+    seed : int
+        Decides the crops.
+
+    Returns
+    -------
+    list of PIL images
+        The temple and the flower in turn, to embed as a pool of backgrounds.
+
+    Examples
+    --------
+    >>> from clipdebias.datasets.planted import bare_backgrounds
+    >>> [image.size for image in bare_backgrounds(2, seed=0)]
+    [(224, 224), (224, 224)]
+    """
     rng, photos = np.random.default_rng(seed), _photos()
     return [_crop(photos[index % 2], rng) for index in range(count)]
 
@@ -72,9 +137,36 @@ def pasted_on_scenes(
     agreement: float,
     seed: int,
 ) -> Planted:
-    """Round cut-outs of each class's photos on photos of scenes, both given as files by name.
+    """Round cut-outs of each class's photos, pasted on photos of scenes.
 
-    The share `agreement` are on their own class's scene, which is the one in the same position.
+    Parameters
+    ----------
+    subjects : mapping
+        Each class's image files, which are used in turn.
+    scenes : mapping
+        Each scene's image files. A class's own scene is the one in the same position.
+    count : int
+        How many pictures to make.
+    agreement : float
+        The share that are on their own class's scene.
+    seed : int
+        Decides the scenes' photos, and the cut-outs' sizes and places.
+
+    Returns
+    -------
+    Planted
+        The pictures, with the classes in turn and those against the bias last.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from clipdebias.datasets.planted import pasted_on_scenes
+    >>> temple, flower = load_sample_images().filenames
+    >>> subjects = {"building": [temple], "plant": [flower]}
+    >>> scenes = {"garden": [flower], "town": [temple]}
+    >>> planted = pasted_on_scenes(subjects, scenes, count=4, agreement=0.5, seed=0)
+    >>> planted.background[planted.label == "building"].tolist()
+    ['garden', 'town']
     """
     if len(scenes) != len(subjects):
         raise ValueError(f"{len(subjects)} classes need as many scenes, not {len(scenes)}")
@@ -95,9 +187,26 @@ def pasted_on_scenes(
 
 
 def save_demo_folder(folder: str | os.PathLike[str]) -> Path:
-    """Write the demo's pictures in CLASS/ subfolders, and return the path of their table.
+    """Write the demo's 380 pictures in CLASS/ subfolders, with a table of them.
 
-    The table, `labels.csv`, has each one's label, background (as `attribute`) and split.
+    Parameters
+    ----------
+    folder : path
+        Where to write. It is made if need be.
+
+    Returns
+    -------
+    Path
+        The table, `labels.csv`, with each picture's label, background (as `attribute`) and split.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from clipdebias.datasets.planted import save_demo_folder
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     lines = save_demo_folder(folder).read_text("utf-8-sig").splitlines()
+    >>> lines[:2]
+    ['path,label,attribute,split', 'circle/train-000.jpg,circle,temple,train']
     """
     rows = []
     for seed, (split, count, agreement) in enumerate(_DEMO_SPLITS):

@@ -5,14 +5,15 @@ import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from clipdebias._utils.labels import encode_labels
 from clipdebias.metrics.intervals import wilson
-from clipdebias.metrics.plots import BLUE, RED, new_axes
+from clipdebias.metrics.plots import BLUE, RED, bars
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,7 +24,47 @@ MOST_GROUPS = 1_000_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupReport:
-    """What `group_report` returns. Accuracies are fractions, and NaN for an empty group."""
+    """Accuracy in each (class, attribute) group, as `group_report` returns it.
+
+    Accuracies are fractions, and NaN for an empty group. It prints as a table, and shows as HTML
+    in Jupyter.
+
+    Parameters
+    ----------
+    groups : list of (class, attribute)
+        Every group, with or without rows.
+    counts, correct : arrays of int
+        Each group's number of rows, and of right predictions.
+    weights : array, optional
+        Each group's share in the weighted average.
+
+    Attributes
+    ----------
+    accuracies : array
+        Each group's, in the order of `groups`.
+    worst : float
+        The lowest accuracy among the groups that have rows.
+    worst_group : (class, attribute)
+        The group that has it; of those that tie, the smallest.
+    worst_interval : (float, float)
+        Its 95% Wilson interval.
+    plain_average, group_mean, weighted_average : float
+        The accuracy over rows, over groups, and by `weights`.
+    average : float
+        The weighted average if there are weights, and otherwise the plain one.
+    empty_groups : list of (class, attribute)
+        The groups with no rows.
+
+    Examples
+    --------
+    >>> from clipdebias import group_report
+    >>> y = ["cow", "cow", "cow", "cow", "camel", "camel"]
+    >>> place = ["grass", "grass", "sand", "sand", "grass", "sand"]
+    >>> pred = ["cow", "cow", "cow", "camel", "camel", "camel"]
+    >>> report = group_report(y, pred, attribute=place)
+    >>> report.worst_group, report.worst, report.group_mean
+    (('cow', 'sand'), 0.5, 0.875)
+    """
 
     groups: list[Group]
     counts: np.ndarray
@@ -78,27 +119,43 @@ class GroupReport:
         return float(np.average(self.accuracies[used], weights=self.weights[used]))
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each group. `low` and `high` bound the 95% Wilson interval."""
+        """A row for each group.
+
+        Returns
+        -------
+        DataFrame
+            `class`, `attribute`, `count`, `accuracy`, and the `low` and `high` ends of its 95%
+            Wilson interval.
+        """
         low, high = wilson(self.correct, self.counts)
         return pd.DataFrame(self.groups, columns=["class", "attribute"]).assign(
             count=self.counts, accuracy=self.accuracies, low=low, high=high
         )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Bars with their intervals, the worst group's in red."""
-        ax = ax or new_axes(len(self.groups))
+        """Bars with their intervals, the worst group's in red.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+            Those that were drawn on.
+        """
         frame = self.to_frame()
         accuracy, low, high = (100 * frame[column] for column in ("accuracy", "low", "high"))
         worst = self.worst_group
         colours = [RED if group == worst else BLUE for group in self.groups]
-        ax.barh(frame.index, accuracy, xerr=[accuracy - low, high - accuracy], color=colours)
+        names = [f"{_name(g)} (n={n:,})" for g, n in zip(self.groups, self.counts, strict=True)]
+        style = {"xerr": [accuracy - low, high - accuracy], "color": colours}
+        ax = bars(accuracy.set_axis(names), ax, "accuracy, % (95% interval)", **style)
         for row in frame.index[self.counts == 0]:
             ax.text(1, row, "no rows", va="center", style="italic")
-        names = [f"{_name(g)} (n={n:,})" for g, n in zip(self.groups, self.counts, strict=True)]
-        ax.set_yticks(frame.index, names, parse_math=False)
-        ax.set(xlim=(0, 100), ylim=(len(frame) - 0.5, -0.5), xlabel="accuracy, % (95% interval)")
+        ax.set_xlim(0, 100)
         ax.set_title(f"Worst group: {self.worst:.1%}", loc="left")
-        ax.spines[["top", "right"]].set_visible(False)
         return ax
 
     def __repr__(self) -> str:
@@ -131,19 +188,43 @@ class GroupReport:
 
 
 def group_report(
-    y: Any, pred: Any, *, attribute: Any = None, weights: Mapping[Group, float] | None = None
+    y: ArrayLike,
+    pred: ArrayLike,
+    *,
+    attribute: ArrayLike | None = None,
+    weights: Mapping[Group, float] | None = None,
 ) -> GroupReport:
     """Score predictions in every combination of class and attribute.
 
     Parameters
     ----------
-    y, pred
+    y, pred : (n,) labels
         True and predicted classes, as numbers or strings.
-    attribute
-        One label for each row, or (n, m) for m attributes. Without it, each class is a group.
-    weights
+    attribute : (n,) or (n, m) labels, optional
+        One label for each row, or m of them for m attributes. Without it, each class is a group.
+    weights : mapping, optional
         Each (class, attribute) pair's share in the weighted average, such as `group_shares` of
         the training set. Counts work too.
+
+    Returns
+    -------
+    GroupReport
+        Each group's accuracy, the worst, and the averages. A group with no rows gives a warning.
+
+    Examples
+    --------
+    >>> from clipdebias import group_report
+    >>> y = ["cow", "cow", "cow", "cow", "camel", "camel"]
+    >>> place = ["grass", "grass", "sand", "sand", "grass", "sand"]
+    >>> pred = ["cow", "cow", "cow", "camel", "camel", "camel"]
+    >>> group_report(y, pred, attribute=place)
+    class attribute count accuracy    95% interval
+    camel     grass     1   100.0% 20.7% to 100.0%
+    camel      sand     1   100.0% 20.7% to 100.0%
+      cow     grass     2   100.0% 34.2% to 100.0%
+      cow      sand     2    50.0%   9.5% to 90.5%
+    Worst group: cow / sand, 50.0%
+    Average: plain 83.3%, group mean 87.5%
     """
     classes, class_codes = encode_labels(y, "y")
     predicted, predicted_codes = encode_labels(pred, "pred", len(class_codes))
@@ -171,15 +252,34 @@ def group_report(
     return report
 
 
-def group_shares(y: Any, *, attribute: Any = None) -> dict[Group, float]:
-    """Each group's share of the rows, as `group_report` takes for `weights`."""
+def group_shares(y: ArrayLike, *, attribute: ArrayLike | None = None) -> dict[Group, float]:
+    """Each group's share of the rows, as `group_report` takes for `weights`.
+
+    Parameters
+    ----------
+    y : (n,) labels
+        The classes, usually of the training set.
+    attribute : (n,) or (n, m) labels, optional
+        One label for each row, or m of them for m attributes. Without it, each class is a group.
+
+    Returns
+    -------
+    dict
+        The share of every (class, attribute) pair, which is 0 for one with no rows.
+
+    Examples
+    --------
+    >>> from clipdebias.metrics import group_shares
+    >>> group_shares([0, 0, 0, 1], attribute=["in", "in", "out", "out"])
+    {(0, 'in'): 0.5, (0, 'out'): 0.25, (1, 'in'): 0.0, (1, 'out'): 0.25}
+    """
     groups, codes = _cross(*encode_labels(y, "y"), attribute)
     shares = np.bincount(codes, minlength=len(groups)) / len(codes)
     return dict(zip(groups, shares.tolist(), strict=True))
 
 
 def _cross(
-    classes: list[Hashable], class_codes: np.ndarray, attribute: Any
+    classes: list[Hashable], class_codes: np.ndarray, attribute: ArrayLike | None
 ) -> tuple[list[Group], np.ndarray]:
     """Every (class, attribute) pair, and each row's index among them."""
     if attribute is None:

@@ -1,13 +1,11 @@
 """95% confidence intervals."""
 
-from typing import Any
-
 import numpy as np
 
 Z_95 = 1.959963984540054
 
 
-def wilson(right: Any, count: Any) -> tuple[np.ndarray, np.ndarray]:
+def wilson(right: np.ndarray | int, count: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
     """Wilson's interval for a share. It is NaN where the count is 0."""
     count = np.where(count > 0, count, np.nan)
     share = right / count

@@ -7,11 +7,11 @@ whichever rows come with it.
 
 import zlib
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from numbers import Integral
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from clipdebias._utils.arrays import as_matrix, require_finite, require_same_width, unit
 from clipdebias._utils.blocks import row_blocks
@@ -19,18 +19,80 @@ from clipdebias._utils.neighbours import nearest
 from clipdebias.projection.subspace import PoolRows
 
 
-def random_backgrounds(X: Any, pool: Any, k: int = 3, *, seed: int = 0) -> PoolRows:
-    """For each row of X, k different pool vectors drawn at random."""
+def random_backgrounds(X: ArrayLike, pool: ArrayLike, k: int = 3, *, seed: int = 0) -> PoolRows:
+    """For each row of X, k different pool vectors drawn at random.
+
+    Parameters
+    ----------
+    X : (n, d) array or tensor
+        The images' embeddings.
+    pool : (m, d) array or tensor
+        Embeddings of background photos, or of prompts that name backgrounds.
+    k : int
+        How many to choose for each row.
+    seed : int
+        With the row's own values, it decides the draw. Other rows play no part.
+
+    Returns
+    -------
+    PoolRows
+        The (n, k, d) directions, for `project_out`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clipdebias.projection import project_out, random_backgrounds
+    >>> X, pool = np.ones((1, 5)), np.eye(5)
+    >>> clean = project_out(X, random_backgrounds(X, pool, k=2))
+    >>> np.sort(clean)
+    array([[0., 0., 1., 1., 1.]])
+    """
     rows, pool = _checked(X, pool, k)
     return PoolRows(pool, _draw(_row_seeds(rows, seed), len(pool), k))
 
 
 def matched_backgrounds(
-    X: Any, pool: Any, k: int = 3, *, labels: Any, pool_labels: Any, seed: int = 0
+    X: ArrayLike,
+    pool: ArrayLike,
+    k: int = 3,
+    *,
+    labels: Iterable[Hashable],
+    pool_labels: Iterable[Hashable],
+    seed: int = 0,
 ) -> PoolRows:
     """For each row of X, k different pool vectors drawn from those that share its label.
 
     With each test image's true background as its label, this is an oracle.
+
+    Parameters
+    ----------
+    X : (n, d) array or tensor
+        The images' embeddings.
+    pool : (m, d) array or tensor
+        Embeddings of background photos, or of prompts that name backgrounds.
+    k : int
+        How many to choose for each row.
+    labels : (n,) labels
+        Each row's kind of background.
+    pool_labels : (m,) labels
+        Each pool vector's kind. Every kind in `labels` needs k of them.
+    seed : int
+        With the row's own values, it decides the draw. Other rows play no part.
+
+    Returns
+    -------
+    PoolRows
+        The (n, k, d) directions, for `project_out`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clipdebias.projection import matched_backgrounds
+    >>> X, pool = np.ones((2, 3)), np.eye(3)[:2]
+    >>> kinds = ["land", "water"]
+    >>> matched_backgrounds(X, pool, 1, labels=["water", "land"], pool_labels=kinds).indices
+    array([[1],
+           [0]])
     """
     rows, pool = _checked(X, pool, k)
     seeds = _row_seeds(rows, seed)
@@ -47,8 +109,30 @@ def matched_backgrounds(
     return PoolRows(pool, indices)
 
 
-def nearest_backgrounds(X: Any, pool: Any, k: int = 3) -> PoolRows:
-    """For each row of X, the k pool vectors with the highest cosine to it, nearest first."""
+def nearest_backgrounds(X: ArrayLike, pool: ArrayLike, k: int = 3) -> PoolRows:
+    """For each row of X, the k pool vectors with the highest cosine to it, nearest first.
+
+    Parameters
+    ----------
+    X : (n, d) array or tensor
+        The images' embeddings.
+    pool : (m, d) array or tensor
+        Embeddings of background photos, or of prompts that name backgrounds.
+    k : int
+        How many to choose for each row.
+
+    Returns
+    -------
+    PoolRows
+        The (n, k, d) directions, for `project_out`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clipdebias.projection import nearest_backgrounds
+    >>> nearest_backgrounds([[0.5, 0.1, 0.9]], np.eye(3), k=2).indices
+    array([[2, 0]])
+    """
     rows, pool = _checked(X, pool, k)
     require_finite(rows, "X")
     candidates, indices = unit(pool), np.empty((len(rows), k), np.intp)
@@ -57,7 +141,7 @@ def nearest_backgrounds(X: Any, pool: Any, k: int = 3) -> PoolRows:
     return PoolRows(pool, indices)
 
 
-def _checked(X: Any, pool: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
+def _checked(X: ArrayLike, pool: ArrayLike, k: int) -> tuple[np.ndarray, np.ndarray]:
     rows, pool = as_matrix(X, "X"), as_matrix(pool, "pool")
     require_same_width(X=rows.shape, pool=pool.shape)
     require_finite(pool, "pool")
@@ -66,7 +150,7 @@ def _checked(X: Any, pool: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
     return rows, pool
 
 
-def _rows_by_label(labels: Any, name: str, count: int) -> dict[Hashable, list[int]]:
+def _rows_by_label(labels: Iterable[Hashable], name: str, count: int) -> dict[Hashable, list[int]]:
     values = labels.tolist() if hasattr(labels, "tolist") else list(labels)
     if len(values) != count:
         raise ValueError(f"{name} has {len(values)} labels for {count} rows")

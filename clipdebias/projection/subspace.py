@@ -1,9 +1,11 @@
 """Orthogonal projection onto the complement of a few directions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from clipdebias._utils.arrays import (
     is_tensor,
@@ -14,18 +16,50 @@ from clipdebias._utils.arrays import (
 )
 from clipdebias._utils.blocks import map_blocks, row_blocks, store, widened
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 # By bytes per value: the singular value, relative to the largest, below which a difference
 # between directions is only their rounding. Removing it would remove an arbitrary direction.
 _RANK_TOLERANCE = {2: 2e-3, 4: 1e-5}
 _FINEST_TOLERANCE = 1e-6
 
+# An array or a tensor. The same arithmetic serves both, but their stubs share no type.
+Rows = Any
+
 
 @dataclass(frozen=True, eq=False)
 class PoolRows:
-    """Per-row directions, `pool[indices]`, which `project_out` gathers a block at a time."""
+    """Per-row directions, `pool[indices]`, which `project_out` gathers a block at a time.
 
-    pool: np.ndarray  # (m, d)
-    indices: np.ndarray  # (n, k)
+    It stands for an (n, k, d) array without taking that much memory.
+
+    Parameters
+    ----------
+    pool : (m, d) array
+        The vectors to choose from.
+    indices : (n, k) array
+        Each row's choices, as rows of `pool`.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        (n, k, d).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clipdebias.projection import PoolRows, project_out
+    >>> directions = PoolRows(np.eye(3), np.array([[0], [2]]))
+    >>> directions.shape
+    (2, 1, 3)
+    >>> project_out(np.ones((2, 3)), directions)
+    array([[0., 1., 1.],
+           [1., 1., 0.]])
+    """
+
+    pool: np.ndarray
+    indices: np.ndarray
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -34,14 +68,18 @@ class PoolRows:
     def __len__(self) -> int:
         return len(self.indices)
 
-    def __getitem__(self, rows: Any) -> np.ndarray:
+    def __getitem__(self, rows: int | slice | np.ndarray | None) -> np.ndarray:
         return self.pool[self.indices[rows]]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
 
 
-def project_out(X: Any, B: Any, *, normalize: bool = False) -> Any:
+@overload
+def project_out(X: "Tensor", B: ArrayLike, *, normalize: bool = False) -> "Tensor": ...
+@overload
+def project_out(X: ArrayLike, B: ArrayLike, *, normalize: bool = False) -> np.ndarray: ...
+def project_out(X: ArrayLike, B: ArrayLike, *, normalize: bool = False) -> "np.ndarray | Tensor":
     """Remove from each row of X its component in the span of the directions B.
 
     A head that is *fitted* on projected rows relearns the shortcut from what is left. Fit on raw
@@ -50,14 +88,27 @@ def project_out(X: Any, B: Any, *, normalize: bool = False) -> Any:
     Parameters
     ----------
     X : (n, d) or (d,) array or tensor
-        Left unchanged. The result has its kind, shape, floating type and device.
+        The embeddings, which are left unchanged.
     B : (d,) or (k, d) for all rows, or (n, k, d) for each row its own
         Directions of any length. Zero, repeated and dependent ones remove nothing more.
         Gradients flow through X, not B.
-    normalize
+    normalize : bool
         Scale the result's rows to length 1. A row that lay wholly in the span stays zero.
+
+    Returns
+    -------
+    array or tensor
+        The projected rows, with X's kind, shape, floating type and device.
+
+    Examples
+    --------
+    >>> from clipdebias import project_out
+    >>> project_out([[5.0, 3.0, 4.0]], [2.0, 0.0, 0.0])
+    array([[0., 3., 4.]])
+    >>> project_out([[5.0, 3.0, 4.0]], [2.0, 0.0, 0.0], normalize=True)
+    array([[0. , 0.6, 0.8]])
     """
-    given = X if is_tensor(X) else to_numpy(X, "X")
+    given: Rows = X if is_tensor(X) else to_numpy(X, "X")
     if given.ndim not in (1, 2):
         raise ValueError(f"X must have shape (n, d) or (d,), not {tuple(given.shape)}")
     rows = given[None] if given.ndim == 1 else given
@@ -75,7 +126,7 @@ def project_out(X: Any, B: Any, *, normalize: bool = False) -> Any:
         values_per_row *= directions.shape[1] + 1
 
     @np.errstate(invalid="ignore")
-    def cleaned(block: slice) -> Any:
+    def cleaned(block: slice) -> Rows:
         x = to_working(rows[block])
         if shared is None:
             own = directions[block]
@@ -100,7 +151,7 @@ def project_out(X: Any, B: Any, *, normalize: bool = False) -> Any:
     return result[0] if given.ndim == 1 else result
 
 
-def _checked_directions(B: Any, shape: tuple[int, ...]) -> np.ndarray | PoolRows:
+def _checked_directions(B: ArrayLike, shape: tuple[int, ...]) -> np.ndarray | PoolRows:
     directions = B if isinstance(B, PoolRows) else to_numpy(B, "B")
     if len(directions.shape) == 1:
         directions = directions[None] if len(directions) else np.empty((0, shape[1]))
@@ -112,7 +163,7 @@ def _checked_directions(B: Any, shape: tuple[int, ...]) -> np.ndarray | PoolRows
     return directions
 
 
-def _output_like(rows: Any) -> tuple[Any, Any]:
+def _output_like(rows: Rows) -> tuple[Rows, Callable[[Rows], Rows]]:
     """An empty result, and the conversion of any array to the kind that the sums are done in."""
     if is_tensor(rows):
         import torch
@@ -151,7 +202,7 @@ def _orthonormal(directions: np.ndarray, tolerance: float) -> np.ndarray:
     return axes
 
 
-def _renormalized(clean: Any, original: Any) -> Any:
+def _renormalized(clean: Rows, original: Rows) -> Rows:
     energy = (clean * clean).sum(-1)[:, None]
     # What is left of a row inside the span is rounding, which must not be blown up to length 1.
     is_left = energy > 1e-11 * (original * original).sum(-1)[:, None]
