@@ -30,6 +30,20 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture
+def drawn():
+    """Draw a `Finding` as a plot and as HTML, and return its table."""
+    from matplotlib import pyplot
+
+    def draw(finding):
+        finding.plot().figure.canvas.draw()
+        pyplot.close("all")
+        assert "<b>" not in finding._repr_html_()
+        return finding.table
+
+    return draw
+
+
 @pytest.fixture(scope="session")
 def make_model(tmp_path_factory):
     """Save a model with random weights, and return its open_clip name."""
