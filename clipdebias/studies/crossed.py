@@ -30,7 +30,7 @@ _METHODS: dict[str, dict] = {
 def bench_dogs_cats(encoder: Encoder, root: Path, minority: float, seeds: int) -> Iterator[str]:
     photos = load_labelled(root)
     shade = brightness_labels(photos.paths)
-    paths, animal = np.array(photos.paths)[shade != ""], photos.label[shade != ""]
+    paths, animal = np.array(photos.paths)[shade != ""], np.asarray(photos.label)[shade != ""]
     views = _embed(encoder, paths.tolist())
     yield _table(
         "Dog or cat, biased by brightness", views, animal, shade[shade != ""], minority, seeds

@@ -68,7 +68,7 @@ def _by_split(folder: Path) -> list[dict[str, list[str]]]:
     """For each split, each class's files."""
     photos, rng = load_labelled(folder), np.random.default_rng(0)
     splits: list[dict[str, list[str]]] = [{} for _ in _SHARES]
-    for name in np.unique(photos.label).tolist():
+    for name in np.unique(np.asarray(photos.label)).tolist():
         files = rng.permutation(np.array(photos.paths)[photos.label == name])
         if len(files) < 10:
             raise ValueError(f"{folder} needs ten photos or more of {name}")

@@ -16,8 +16,9 @@ _CONTROLS = ("a keyboard", "a violin", "a staircase", "a teacup", "an umbrella")
 
 def bench_pasture(encoder: Encoder, root: Path) -> Iterator[str]:
     photos = load_labelled(root)
-    is_cow = np.char.startswith(np.char.lower(photos.label), "cow")
-    if len(set(photos.label)) != 2 or is_cow.all() or not is_cow.any():
+    animal = np.asarray(photos.label)
+    is_cow = np.char.startswith(np.char.lower(animal), "cow")
+    if len(set(animal)) != 2 or is_cow.all() or not is_cow.any():
         raise ValueError(f"{root} must have two subfolders: cow/ and camel/")
     X = encoder.images(photos.paths)
     places, controls = (
