@@ -12,13 +12,12 @@ from sklearn.datasets import load_sample_images
 
 from clipdebias import Encoder
 from clipdebias.cli import main
+from tests.families import FAMILIES, TINY_TEXT, TINY_VIT, make_family
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).parents[2] / "shared"
-TINY_TEXT = {"context_length": 16, "vocab_size": 49408, "width": 32, "heads": 2, "layers": 2}
-TINY_VIT = {"image_size": 32, "layers": 3, "width": 64, "head_width": 16, "patch_size": 8}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -54,16 +53,18 @@ def make_model(tmp_path_factory):
         from safetensors.torch import save_file
 
         config = {"embed_dim": 24, "vision_cfg": vision, "text_cfg": TINY_TEXT} | extras
-        torch.manual_seed(seed)
-        weights = open_clip.CLIP(**config).state_dict()
-        for value in weights.values():  # so that no bias or BatchNorm is left at 0 or 1
-            if value.ndim == 1:
-                value += 0.1 * torch.rand_like(value)
+        config = {key: value for key, value in config.items() if value is not None}
         folder = tmp_path_factory.mktemp("model")
-        save_file({k: v.contiguous() for k, v in weights.items()}, folder / "model.safetensors")
         (folder / "open_clip_config.json").write_text(
             json.dumps({"model_cfg": config, "preprocess_cfg": preprocess or {}})
         )
+        torch.manual_seed(seed)
+        weights = open_clip.create_model(f"local-dir:{folder}", pretrained_text=False).state_dict()
+        for value in weights.values():  # so that no bias or BatchNorm is left at 0 or 1
+            if value.ndim == 1 and value.is_floating_point():
+                value += 0.1 * torch.rand_like(value)
+        weights = {name: value.contiguous().clone() for name, value in weights.items()}
+        save_file(weights, folder / "model.safetensors")
         return f"local-dir:{folder}"
 
     return make
@@ -72,6 +73,24 @@ def make_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_model(make_model):
     return make_model()
+
+
+@pytest.fixture(scope="session", params=FAMILIES)
+def other_family(request, make_model, tmp_path_factory):
+    """The name of a tiny random model, for each kind that runs through open_clip's own code."""
+    return make_family(request.param, make_model, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def siglip2():
+    """The name of the real SigLIP 2, ViT-B/16."""
+    from huggingface_hub import hf_hub_download
+
+    pytest.importorskip("transformers")
+    names = ["open_clip_config.json", "open_clip_model.safetensors"]
+    names += ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]
+    files = [hf_hub_download("timm/ViT-B-16-SigLIP2", name) for name in names]
+    return f"local-dir:{Path(files[0]).parent}"
 
 
 @pytest.fixture(scope="session")

@@ -7,11 +7,11 @@ import sqlite3
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import platformdirs
@@ -19,6 +19,7 @@ import xxhash
 
 from clipdebias._utils.threads import chunks
 
+T = TypeVar("T")
 Entry = tuple[bytes, np.ndarray]  # a key and its vector
 
 FORMAT_VERSION = 1
@@ -93,14 +94,14 @@ class Cache:
             row = space, ascii(encoder)[1:-1], kind, time.time()
             database.execute("INSERT OR REPLACE INTO spaces VALUES (?, ?, ?, ?)", row)
 
-    def recall(self, name: str) -> dict[str, Any] | None:
-        """What `remember` stored for a model name."""
+    def recall(self, name: str, make: Callable[..., T]) -> T | None:
+        """What `remember` stored for a model name, given to `make` as keywords."""
         with self._tolerating_faults(), self.connect() as database:
             for (text,) in database.execute("SELECT checkpoint FROM models WHERE name = ?", [name]):
-                return json.loads(text)
+                return make(**json.loads(text))
         return None
 
-    def remember(self, name: str, checkpoint: dict[str, Any]) -> None:
+    def remember(self, name: str, checkpoint: Mapping[str, object]) -> None:
         with self._tolerating_faults(), self.connect() as database:
             database.execute(
                 "INSERT OR REPLACE INTO models VALUES (?, ?)", [name, json.dumps(checkpoint)]
@@ -139,20 +140,26 @@ class Shelf:
         wanted = defaultdict(list)
         for row, key in enumerate(keys):
             wanted[key].append(row)
-        if self.cache:
-            for key, vector in self.cache.get(self.space, list(wanted)):
-                vectors[wanted.pop(key)] = vector
+        for key, vector in self.find(list(wanted)):
+            vectors[wanted.pop(key)] = vector
         return wanted
+
+    def find(self, keys: Sequence[bytes]) -> Iterator[Entry]:
+        return self.cache.get(self.space, keys) if self.cache and keys else iter(())
 
     def save(self, entries: Sequence[Entry]) -> None:
         if self.cache and entries:
             self.cache.put(self.space, entries)
 
+    def add(self, entries: Sequence[Entry]) -> None:
+        """Save those that are not there yet."""
+        stored = {key for key, _ in self.find([key for key, _ in entries])}
+        self.save([entry for entry in entries if entry[0] not in stored])
+
     def memo(self, compute: Callable[[], np.ndarray]) -> np.ndarray:
         """The shelf's one vector, computed if it is not there yet."""
-        if self.cache:
-            for _, vector in self.cache.get(self.space, [b""]):
-                return vector
+        for _, vector in self.find([b""]):
+            return vector
         vector = compute()
         self.save([(b"", vector)])
         return vector

@@ -2,12 +2,17 @@
 
 import json
 import os
+import zipfile
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, cast
 
 from clipdebias.encoding.cache import Cache, digest_file
+from clipdebias.encoding.configs import ModelConfig, PreprocessConfig
 from clipdebias.encoding.geometry import Preprocessing
 
 Activation = Literal["gelu", "quick_gelu"]
@@ -25,8 +30,8 @@ class Checkpoint:
 
     model: str
     weights: str  # a local file
-    config: dict[str, Any]  # open_clip's model configuration, with `quick_gelu` settled
-    preprocess: dict[str, Any]  # overrides of open_clip's default preprocessing
+    config: ModelConfig  # open_clip's model configuration, with `quick_gelu` settled
+    preprocess: PreprocessConfig  # overrides of open_clip's default preprocessing
     published: bool  # one of open_clip's own tags, so the weights are known to fit `config`
 
     @property
@@ -50,7 +55,18 @@ class Checkpoint:
         cell = self.config["vision_cfg"].get("patch_size", 16) if self.family == "vit" else 32
         return self.preprocessing.height // cell, self.preprocessing.width // cell
 
-    def identity(self) -> dict[str, Any]:
+    def require_transformers(self, setting: Literal["hf_model_name", "hf_tokenizer_name"]) -> None:
+        """Say what to install, if that part of the model is Hugging Face's."""
+        if self.config.get("text_cfg", {}).get(setting):
+            try:
+                import_module("transformers")
+            except ImportError as error:
+                raise ImportError(
+                    f"the text of {self.model} needs the transformers package, which comes with "
+                    'the "language" extra: pip install ".[language]"'
+                ) from error
+
+    def identity(self) -> dict[str, object]:
         """What a cached vector is keyed on: the weights' content, never their name or date."""
         return {
             "weights": digest_file(self.weights).hex(),
@@ -72,9 +88,9 @@ def find_checkpoint(
     if cache is None or model.startswith(FOLDER) or os.path.isfile(pretrained):
         return _resolve(model, pretrained, activation)
     name = json.dumps([model, pretrained, activation, version("open_clip_torch")])
-    known = cache.recall(name)
-    if known and os.path.isfile(known["weights"]):
-        return Checkpoint(**known)
+    known = cache.recall(name, Checkpoint)
+    if known and os.path.isfile(known.weights):
+        return known
     checkpoint = _resolve(model, pretrained, activation)
     cache.remember(name, asdict(checkpoint))
     return checkpoint
@@ -89,10 +105,22 @@ def _resolve(model: str, pretrained: str, activation: Activation | None) -> Chec
         checkpoint = _from_architecture(model.replace("/", "-"), pretrained, activation)
     if "vision_cfg" not in checkpoint.config:
         raise ValueError(f"{model} has no image tower")
+    if "genlip_cfg" in checkpoint.config:
+        raise ValueError(f"{model} writes captions, and has no space of image and text vectors")
     stated = "quick_gelu" if checkpoint.config.setdefault("quick_gelu", False) else "gelu"
     if activation not in (None, stated):
         raise ValueError(f"{model} with these weights uses {stated}, not activation={activation!r}")
     return checkpoint
+
+
+def _refuse_torchscript(file: str) -> None:
+    """OpenAI publishes its models as programs, which cannot be loaded without running them."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
+        if any(name.endswith("/constants.pkl") for name in archive.namelist()):
+            raise ValueError(
+                f"{file} is a TorchScript program, not a weights file: for OpenAI's models give "
+                "pretrained='openai', and for another a file of its state_dict()"
+            )
 
 
 def _from_architecture(model: str, pretrained: str, activation: Activation | None) -> Checkpoint:
@@ -117,6 +145,7 @@ def _from_architecture(model: str, pretrained: str, activation: Activation | Non
             f"pretrained={pretrained!r} is neither a weights file nor a tag of {model} "
             f"({', '.join(tags) or 'it has none'})"
         )
+    _refuse_torchscript(pretrained)
 
     # A bare file says nothing of its activation or preprocessing: go by the architecture's
     # published weights, and ask where they leave the activation open.
@@ -153,6 +182,6 @@ def _from_repository(model: str) -> Checkpoint:
     return Checkpoint(model, weights, config, preprocess, published=False)
 
 
-def _preprocess_of(settings: dict[str, Any]) -> dict[str, Any]:
-    names = ("mean", "std", "interpolation", "resize_mode", "fill_color")
-    return {name: settings[name] for name in names if settings.get(name) is not None}
+def _preprocess_of(settings: Mapping[str, object]) -> PreprocessConfig:
+    names = [name for name in PreprocessConfig.__annotations__ if settings.get(name) is not None]
+    return cast(PreprocessConfig, {name: settings[name] for name in names})

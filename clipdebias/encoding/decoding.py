@@ -8,10 +8,10 @@ from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
-import simplejpeg
-from PIL import ExifTags, Image, ImageCms, ImageOps, JpegImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
-from clipdebias.encoding.geometry import Box, Preprocessing, pillow_resize, simd_resize
+from clipdebias.encoding import depth, jpeg
+from clipdebias.encoding.geometry import Box, Pixels, Preprocessing, pillow_resize, simd_resize
 
 MOST_PIXELS = 256_000_000
 _SMALL_PIXELS = 4_000_000
@@ -19,74 +19,96 @@ _NEARLY_WHITE = 230
 _HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
 # The EXIF orientations that swap width and height, and those by where the first stored pixel is.
 _SIDEWAYS, _STARTS_RIGHT, _STARTS_BELOW = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_ORIENTATION_HOLDERS = ("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp")
 
 
 def open_image(content: bytes | Image.Image) -> Image.Image:
-    """Parse a file's header; its pixels are not decoded yet."""
+    """Parse a file's header. Its pixels are not decoded yet, unless they are 16-bit colour."""
     if isinstance(content, Image.Image):
         return content
-    if not content:
-        raise ValueError("the file is empty")
-    is_heic = content[4:11] in _HEIC_BRANDS
-    if is_heic:
-        _register_heic()
-    try:
-        # Pillow's own limit, which belongs to the whole process, would refuse a phone's 200 MP.
-        is_jpeg = content.startswith(b"\xff\xd8\xff")
-        image = (JpegImagePlugin.jpeg_factory if is_jpeg else Image.open)(io.BytesIO(content))
-    except Image.DecompressionBombError:
-        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
-        raise ValueError(f"it has more pixels than the limit of {limit:,}") from None
-    except UnidentifiedImageError:
-        if is_heic and not find_spec("pillow_heif"):
-            raise ValueError("HEIC files need the pillow-heif package") from None
-        raise ValueError("it is not an image, or not in a format that Pillow reads") from None
-    if image.width * image.height > MOST_PIXELS:
-        raise ValueError(f"it has more pixels than the limit of {MOST_PIXELS:,}")
+    image = _parse(content)
+    if rescaled := depth.rescaled_colour(image, content):
+        image.paste(rescaled)
     return image
 
 
 def as_seen(image: Image.Image) -> Image.Image:
     """Decode to RGB. The image given is left as it is."""
-    image.load()
-    profile = image.info.get("icc_profile")
-    if _orientation(image) != 1:
-        image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):
-        image = _to_8_bits(image)
-    if profile:
-        image = _in_srgb(image, profile)
-    if image.has_transparency_data:
-        # Pillow converts premultiplied grey only to its plain twin.
-        layer = (image.convert("LA") if image.mode == "La" else image).convert("RGBA")
+    image = _in_colour(image)
+    if layer := _as_layer(image):
         backdrop = "grey" if _vanishes_on_white(layer) else "white"
         image = Image.alpha_composite(Image.new("RGBA", image.size, backdrop), layer)
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
+def upright(image: Image.Image) -> Image.Image:
+    """Turn a picture as its tags say. The image given is left as it is."""
+    image.load()
+    if (turn := _TO_UPRIGHT.get(_orientation(image))) is None:
+        return image
+    # Pillow's `exif_transpose` writes the other tags anew, and fails if one is damaged.
+    turned = image.transpose(turn)
+    turned.info = {key: fact for key, fact in image.info.items() if key not in _ORIENTATION_HOLDERS}
+    return turned
+
+
+def looks_as_at_revision_1(content: bytes | Image.Image) -> bool:
+    """Whether a picture is free of all that the cache's first revision may have shown wrongly.
+
+    That is a colour profile, deep pixels of a short range, and white on transparency.
+    """
+    if isinstance(content, Image.Image):  # it is keyed on the pixels as they are seen
+        return True
+    image = _parse(content)
+    if _profile_transform(image.info.get("icc_profile"), image.mode):
+        return False
+    if depth.is_deep_grey(image):
+        white = depth.grey_white(image)
+        is_full = white == depth.FULL_RANGE
+        return is_full if depth.has_16_bits(image) else white not in depth.SHORT_RANGES
+    if depth.rescaled_colour(image, content):
+        return False
+    layer = _as_layer(image)
+    return not (layer and _vanishes_on_white(layer))
+
+
 @dataclass(frozen=True)
 class Viewer:
-    """Decodes a picture and fits it to a model's input.
-
-    With `oversampling`, a large JPEG is decoded at 1/2, 1/4 or 1/8 of its size, as long as that
-    leaves this many pixels across for each one that the model sees. Pictures of more than
-    `simd_above` pixels take the faster, slightly inexact resize.
-    """
+    """Decodes a picture and fits it to a model's input."""
 
     preprocessing: Preprocessing
     oversampling: float | None = None
+    """Decode a JPEG at 1/2, 1/4 or 1/8 size, if that leaves this many pixels across for each
+    one that the model sees."""
     simd_above: float = math.inf
-    skips_pillow: bool = False  # for small, plain JPEGs
+    """Pictures of more pixels take the faster, slightly inexact resize."""
+    skips_pillow: bool = False
+    """Whether small, plain JPEGs are decoded without Pillow."""
 
     def __call__(self, content: bytes | Image.Image) -> np.ndarray:
-        if self.skips_pillow and (pixels := self._plain_jpeg(content)) is not None:
-            return self.preprocessing.fit(pixels, (pixels.shape[1], len(pixels)), None, simd_resize)
-        image = open_image(content)
-        if self.oversampling is None or isinstance(content, Image.Image) or not _is_jpeg(image):
-            image = as_seen(image)
-            return self._fit(image, image.size, None)
+        if isinstance(content, bytes) and (size := jpeg.stored_size(content)):
+            side = max(self.preprocessing.width, self.preprocessing.height)
+            least = side * (self.oversampling or math.inf)
+            if min(size) >= 2 * least:
+                return self._shrunken(open_image(content), round(least))
+            is_direct = self.skips_pillow and math.prod(size) <= _SMALL_PIXELS
+            if is_direct and (pixels := _plain_jpeg(content)) is not None:
+                return self._fit(pixels, size, None)
+        image = as_seen(open_image(content))
+        return self._fit(image, image.size, None)
+
+    def _shrunken(self, image: Image.Image, least_side: int) -> np.ndarray:
         width, height = image.size
-        image.draft(None, (round(self._least_side), round(self._least_side)))
+        image.draft(None, (least_side, least_side))
         shrink, turn = round(width / image.width), _orientation(image)
         if turn in _SIDEWAYS:
             width, height = height, width
@@ -99,44 +121,73 @@ class Viewer:
             image, (width, height), within if width % shrink or height % shrink else None
         )
 
-    @property
-    def _least_side(self) -> float:
-        side = max(self.preprocessing.width, self.preprocessing.height)
-        return side * (self.oversampling or math.inf)
-
-    def _plain_jpeg(self, content: bytes | Image.Image) -> np.ndarray | None:
-        """The pixels of a sound, upright JPEG that is wanted at full size; otherwise None.
-
-        They are the pixels that Pillow gives. But Pillow holds the GIL for so much of a small
-        file that more than four threads gain nothing, which starves a GPU.
-        """
-        if not isinstance(content, bytes) or not content.startswith(b"\xff\xd8"):
-            return None
-        try:
-            height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
-            is_small = height * width <= _SMALL_PIXELS and min(height, width) < 2 * self._least_side
-            if not is_small or colours not in ("YCbCr", "Gray"):
-                return None
-            if b"ICC_PROFILE" in content:
-                return None
-            has_tags = b"Exif" in content or b"Orientation" in content
-            if has_tags and _orientation(open_image(content)) != 1:
-                return None
-            return simplejpeg.decode_jpeg(content)
-        except (ValueError, KeyError):  # Pillow will say what is wrong, if anything is
-            return None
-
-    def _fit(self, image: Image.Image, size: tuple[int, int], within: Box | None) -> np.ndarray:
-        resize = simd_resize if image.width * image.height > self.simd_above else pillow_resize
+    def _fit(self, image: Pixels, size: tuple[int, int], within: Box | None) -> np.ndarray:
+        count = math.prod(image.shape[:2] if isinstance(image, np.ndarray) else image.size)
+        resize = simd_resize if count > self.simd_above else pillow_resize
         return self.preprocessing.fit(image, size, within, resize)
 
 
-def _is_jpeg(image: Image.Image) -> bool:
-    return image.format in ("JPEG", "MPO")  # many cameras and phones write MPO
+def _parse(content: bytes) -> Image.Image:
+    if not content:
+        raise ValueError("the file is empty")
+    is_heic = content[4:11] in _HEIC_BRANDS
+    if is_heic:
+        _register_heic()
+    try:
+        is_jpeg = content.startswith(jpeg.SIGNATURE)
+        image = jpeg.open_jpeg(content) if is_jpeg else Image.open(io.BytesIO(content))
+    except Image.DecompressionBombError:
+        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
+        raise ValueError(f"it has more pixels than the limit of {limit:,}") from None
+    except UnidentifiedImageError:
+        if is_heic and not find_spec("pillow_heif"):
+            raise ValueError("HEIC files need the pillow-heif package") from None
+        raise ValueError("it is not an image, or not in a format that Pillow reads") from None
+    if image.width * image.height > MOST_PIXELS:
+        raise ValueError(f"it has more pixels than the limit of {MOST_PIXELS:,}")
+    return image
+
+
+def _plain_jpeg(content: bytes) -> np.ndarray | None:
+    """The pixels of a JPEG that is seen just as it is stored; otherwise None."""
+    has_tags = b"Exif" in content or b"Orientation" in content
+    if b"ICC_PROFILE" in content or (has_tags and _orientation(_parse(content)) != 1):
+        return None
+    return jpeg.stored_pixels(content)
 
 
 def _orientation(image: Image.Image) -> int:
-    return image.getexif().get(ExifTags.Base.Orientation, 1)
+    """The EXIF orientation. Damaged tags count as none, as they do in viewers."""
+    try:
+        stated = image.getexif().get(ExifTags.Base.Orientation)
+    except Exception:  # Pillow's parser raises half a dozen unrelated types
+        return 1
+    return stated if stated in _TO_UPRIGHT else 1
+
+
+def _in_colour(image: Image.Image) -> Image.Image:
+    """Upright, in 8 bits and in sRGB, with any transparency kept."""
+    image.load()
+    profile = image.info.get("icc_profile")
+    image = upright(image)
+    if depth.is_deep_grey(image):
+        image = depth.grey_in_8_bits(image)
+    if (transform := _profile_transform(profile, image.mode)) is None:
+        return image
+    layer = _as_layer(image)
+    converted = transform.apply((layer or image).convert(_colour_bands(image.mode)))
+    converted.info.pop("icc_profile", None)
+    if layer:
+        converted.putalpha(layer.getchannel("A"))
+    return converted
+
+
+def _as_layer(image: Image.Image) -> Image.Image | None:
+    """The picture in RGBA, if it can have transparency."""
+    if not image.has_transparency_data:
+        return None
+    # Pillow converts premultiplied grey only to its plain twin.
+    return (image.convert("LA") if image.mode == "La" else image).convert("RGBA")
 
 
 def _vanishes_on_white(layer: Image.Image) -> bool:
@@ -149,17 +200,16 @@ def _vanishes_on_white(layer: Image.Image) -> bool:
     return bool(2 * levels @ alpha.histogram(light) > levels @ alpha.histogram())
 
 
-def _in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
-    """Apply a colour profile. One that is damaged or does not fit is ignored, as viewers do."""
-    mode = {"P": "RGB", "PA": "RGB", "RGBA": "RGB", "LA": "L"}.get(image.mode, image.mode)
-    if (transform := _to_srgb(profile, mode)) is None:
-        return image
-    layered = image.convert("RGBA") if image.has_transparency_data else None
-    converted = transform.apply((layered or image).convert(mode))
-    converted.info.pop("icc_profile", None)
-    if layered:
-        converted.putalpha(layered.getchannel("A"))
-    return converted
+def _colour_bands(mode: str) -> str:
+    """The mode in which a profile applies: without palette, alpha or extra depth."""
+    if mode == "LA" or mode.startswith(("I", "F")):
+        return "L"
+    return "RGB" if mode in ("P", "PA", "RGBA") else mode
+
+
+def _profile_transform(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """From a colour profile to sRGB. One that is damaged or does not fit is ignored."""
+    return _to_srgb(profile, _colour_bands(mode)) if profile else None
 
 
 @lru_cache(maxsize=16)
@@ -174,21 +224,6 @@ def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
         )
     except (OSError, ImageCms.PyCMSError):
         return None
-
-
-def _to_8_bits(image: Image.Image) -> Image.Image:
-    """Scale deep grey to 0-255, where Pillow's own conversion would clip it."""
-    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-    if image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM")):
-        white = 65535.0
-    else:
-        # 32-bit pixels state no range: take the smallest usual one, allowing some overshoot.
-        brightest = float(values.max())
-        white = next((top for top in (1, 255, 65535) if brightest <= 1.1 * top), brightest)
-    grey = np.rint(np.clip(values * (255 / white), 0, 255)).astype(np.uint8)
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
-    return Image.fromarray(grey)
 
 
 @cache

@@ -56,14 +56,13 @@ class DeviceTower:
         With `prompts`, the vectors are those of `separate`.
         """
         with hardware.inference(self.device):
-            if prompts is None and self._replay and self._replay.takes(pixels):
-                vectors = self._replay(pixels)
-            else:
+            vectors = self._replay(pixels) if self._replay and prompts is None else None
+            if vectors is None:
                 vectors = self._within_memory(pixels, prompts)
             if not vectors.is_cuda:
                 return vectors.cpu().numpy
             copy = vectors.to("cpu", non_blocking=True)
-        copied = torch.cuda.current_stream(vectors.device).record_event()
+            copied = torch.cuda.current_stream(vectors.device).record_event()
 
         def wait() -> np.ndarray:
             copied.synchronize()
@@ -76,9 +75,11 @@ class DeviceTower:
             rows = min(len(pixels), self._most_rows or len(pixels))
             try:
                 return torch.cat([self._forward(part, prompts) for part in pixels.split(rows)])
-            except torch.OutOfMemoryError:
-                if rows == 1:
+            except RuntimeError as error:
+                if not hardware.is_out_of_memory(error):
                     raise
+                if rows == 1:
+                    raise MemoryError(f"{self.device} has no memory left for one image") from error
                 self._most_rows = rows // 2
 
     def _forward(self, pixels: Tensor, prompts: Tensor | None) -> Tensor:

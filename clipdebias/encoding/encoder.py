@@ -1,36 +1,33 @@
 """The public encoder: it answers from the cache, and runs a model for the rest."""
 
+import copy
 import json
 import os
 import re
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from dataclasses import asdict
+from typing import Literal, TypedDict, TypeVar, Unpack, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from clipdebias._utils.threads import chunks
+from clipdebias.encoding import revisions
 from clipdebias.encoding.cache import Cache, Entry, Shelf, default_folder, digest
 from clipdebias.encoding.checkpoint import FOLDER, Activation, find_checkpoint
 from clipdebias.encoding.decoding import Viewer
-from clipdebias.encoding.image_job import ImageJob, Outcomes, progress_bar
+from clipdebias.encoding.geometry import Preprocessing
+from clipdebias.encoding.image_job import ImageJob, Outcomes
+from clipdebias.encoding.provenance import Description
 from clipdebias.encoding.regions import Mask, Part, regions_from
 from clipdebias.encoding.results import PartialEmbeddings, Parts
+from clipdebias.encoding.runners import Runners
 from clipdebias.encoding.sources import Images, Picture, list_sources
-
-if TYPE_CHECKING:
-    from clipdebias.encoding.image_runner import ImageRunner
-    from clipdebias.encoding.text_runner import TextRunner
-    from clipdebias.encoding.towers.loading import Model
+from clipdebias.encoding.text_job import TextJob, list_prompts
 
 Precision = Literal["exact", "auto", "fast"]
+Framing = Literal["crop", "whole"]
+Name = TypeVar("Name")
 
-# Part of each cache key: a kind's is raised when the same input should embed anew.
-_REVISIONS = {"image": 2, "parts": 2}
-_PROMPTS_PER_STEP = 2048
-MOST_PROMPT_CHARACTERS = 10_000
 # What `separate` tells the subject from: a cell is the subject's if it beats all of these.
 _SCENERY = (
     "a background", "a landscape", "the sky", "water", "trees", "grass", "the ground", "rocks",
@@ -38,28 +35,66 @@ _SCENERY = (
 )  # fmt: skip
 
 
+class Settings(TypedDict, total=False):
+    """`Encoder`'s arguments, for the functions that pass them on."""
+
+    model: str
+    pretrained: str | os.PathLike[str]
+    device: str | Sequence[str]
+    precision: Precision
+    framing: Framing
+    cache: bool | str | os.PathLike[str]
+    batch_size: int | None
+    activation: Activation | None
+    progress: bool
+
+
 class Encoder:
-    """A frozen CLIP model. Every method returns (n, d) float32 unit rows, in the order given.
+    """A frozen CLIP model that turns images and prompts into vectors, and caches them.
+
+    Embeddings are (n, d) float32 unit rows, in the order given. The model is loaded when the
+    cache first misses. Threads may share one encoder.
 
     Parameters
     ----------
-    model, pretrained
-        As in open_clip: an architecture with a tag or a weights file, or `"hf-hub:org/name"`
-        or `"local-dir:folder"` alone.
-    device
+    model : str, default "ViT-B-32"
+        An architecture of open_clip, `"hf-hub:org/name"` or `"local-dir:folder"`.
+    pretrained : str or path, default "openai"
+        The architecture's tag or a weights file. Leave it out for a hub name or a folder.
+    device : str or list of str, default "auto"
         `"auto"` takes CUDA, then MPS, then the CPU. `"all"` takes every CUDA GPU. Otherwise a
         torch device name, or a list of them.
-    precision
+    precision : {"auto", "exact", "fast"}, default "auto"
         By cosine to open_clip in float32: `"exact"` (each image at least 0.99999), `"auto"`
         (mean at least 0.9999) or `"fast"` (mean at least 0.998, each image 0.99).
-    cache
+    framing : {"crop", "whole"}, default "crop"
+        `"crop"` is the model's own preprocessing, which for CLIP keeps a picture's central
+        square. `"whole"` pads the picture with grey where that would cut some of it off.
+    cache : bool, str or path, default True
         True for the user's cache folder, False for none, or a folder.
-    batch_size
+    batch_size : int, optional
         Images per batch. By default it suits the model and the device.
-    activation
-        `"gelu"` or `"quick_gelu"`, for a weights file of an architecture that comes with both.
-    progress
+    activation : {"gelu", "quick_gelu"}, optional
+        For a weights file of an architecture that comes with both.
+    progress : bool, default True
         Whether work that lasts over two seconds shows a bar.
+
+    Attributes
+    ----------
+    dimension : int
+        The length d of an embedding.
+    can_separate : bool
+        Whether the model has a plain ViT or ResNet tower, which `separate` needs.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from clipdebias import Encoder
+    >>> clip = Encoder("ViT-B-32", "openai")
+    >>> X = clip.images(load_sample_images().filenames)
+    >>> T = clip.texts(["a photo of a temple", "a photo of a flower"])
+    >>> (X @ T.T).argmax(axis=1).tolist()
+    [0, 1]
     """
 
     def __init__(
@@ -69,6 +104,7 @@ class Encoder:
         *,
         device: str | Sequence[str] = "auto",
         precision: Precision = "auto",
+        framing: Framing = "crop",
         cache: bool | str | os.PathLike[str] = True,
         batch_size: int | None = None,
         activation: Activation | None = None,
@@ -80,30 +116,52 @@ class Encoder:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}")
         self.model, self.pretrained = model, os.fspath(pretrained or "")
         self.device, self.precision = _checked_device(device), precision
+        self.framing = _checked_framing(framing)
         self.batch_size, self.progress = batch_size, progress
         self._cache = Cache(default_folder() if cache is True else cache) if cache else None
         self._checkpoint = find_checkpoint(model, self.pretrained, activation, self._cache)
         self._identity = self._checkpoint.identity() if self._cache else {}
         self._noted: set[bytes] = set()  # the cache's spaces that we have marked as in use
+        self._runners = Runners(self._checkpoint, self.device, precision)
 
     @classmethod
-    def from_description(cls, description: Mapping[str, Any], **options: Any) -> "Encoder":
-        """The encoder that `description` came from. Options override its settings."""
-        settings = {name: description[name] for name in ("model", "pretrained", "precision")}
+    def from_description(cls, description: Description, **options: Unpack[Settings]) -> "Encoder":
+        """Make the encoder that a description came from.
+
+        Parameters
+        ----------
+        description : dict
+            From `description`, a stored file of embeddings or a classifier.
+        **options
+            Arguments of `Encoder`, which override the description's.
+
+        Returns
+        -------
+        Encoder
+
+        Examples
+        --------
+        >>> from clipdebias import Encoder
+        >>> Encoder.from_description(Encoder().description(), precision="fast")
+        Encoder('ViT-B-32', 'openai', precision='fast')
+        """
+        names = ("model", "pretrained", "precision", "framing")
+        settings = cast(
+            Settings, {name: description[name] for name in names if name in description}
+        )
         if "model" not in options and "pretrained" not in options:
             settings["activation"] = "quick_gelu" if description["config"]["quick_gelu"] else "gelu"
         return cls(**settings | options)
 
     def __repr__(self) -> str:
-        return f"Encoder({self.model!r}, {self.pretrained!r}, precision={self.precision!r})"
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Another process loads the model for itself."""
-        loaded = ("_models", "_image_runner", "_text_runner")
-        return {name: value for name, value in vars(self).items() if name not in loaded}
+        framing = "" if self.framing == "crop" else f", framing={self.framing!r}"
+        return (
+            f"Encoder({self.model!r}, {self.pretrained!r}, precision={self.precision!r}{framing})"
+        )
 
     @property
     def dimension(self) -> int:
+        """The length d of an embedding."""
         return self._checkpoint.config["embed_dim"]
 
     @property
@@ -111,30 +169,126 @@ class Encoder:
         """Whether the model has a plain ViT or ResNet tower, which `separate` needs."""
         return self._checkpoint.family is not None
 
-    def description(self) -> dict[str, Any]:
-        """What made the vectors, as JSON values. `weights` is a fingerprint of their content."""
+    def description(self) -> Description:
+        """Say what makes the vectors, so that it can be stored beside them.
+
+        Returns
+        -------
+        dict
+            JSON values: `model`, `pretrained`, `precision`, `weights` (a fingerprint of their
+            content), `config`, `preprocessing`, and `framing` if it is `"whole"`.
+
+        Examples
+        --------
+        >>> from clipdebias import Encoder
+        >>> Encoder().description()["preprocessing"]["width"]
+        224
+        """
         self._identity = self._identity or self._checkpoint.identity()
         # Absolute, so that a saved description works from any folder.
         model = self._checkpoint.model if self.model.startswith(FOLDER) else self.model
         weights = self._checkpoint.weights if os.path.isfile(self.pretrained) else self.pretrained
         names = {"model": model, "pretrained": weights, "precision": self.precision}
-        return json.loads(json.dumps(names | self._identity))
+        if self.framing != "crop":
+            names["framing"] = self.framing
+        return json.loads(json.dumps(names | self._framed_identity))
+
+    def with_framing(self, framing: Framing) -> "Encoder":
+        """Make an encoder that frames pictures another way, and shares this one's model.
+
+        Parameters
+        ----------
+        framing : {"crop", "whole"}
+            As in `Encoder`.
+
+        Returns
+        -------
+        Encoder
+            A new one. This one is unchanged, and nothing is loaded twice.
+
+        Examples
+        --------
+        >>> from PIL import Image
+        >>> from clipdebias import Encoder
+        >>> banner = Image.new("RGB", (300, 100), "red")
+        >>> view = Encoder().with_framing("whole").crops(banner)[0]
+        >>> view[0, 0].tolist(), view[112, 0].tolist()
+        ([128, 128, 128], [255, 0, 0])
+        """
+        twin = copy.copy(self)
+        twin.framing = _checked_framing(framing)
+        return twin
 
     def images(self, images: Images) -> np.ndarray:
-        """Embed a folder (in the order of `list_images`), paths or PIL images.
+        """Embed images, each as a person sees it: upright, in sRGB and opaque.
 
-        An unreadable file raises `BadImageError`; the images before it stay cached.
+        Parameters
+        ----------
+        images : folder, path, PIL image, or a list of paths and PIL images
+            A folder's images come in the order of `list_images`.
+
+        Returns
+        -------
+        ndarray of shape (n, d)
+
+        Raises
+        ------
+        BadImageError
+            At the first file that cannot be read. The images before it stay cached.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_sample_images
+        >>> from clipdebias import Encoder
+        >>> Encoder().images(load_sample_images().filenames).shape
+        (2, 512)
         """
         return self._embed(_pictures(images)).embeddings
 
     def try_images(self, images: Images) -> PartialEmbeddings:
-        """Like `images`, but go on past unreadable files and report them."""
+        """Embed the images that can be read, and report the others.
+
+        Parameters
+        ----------
+        images : folder, path, PIL image, or a list of paths and PIL images
+
+        Returns
+        -------
+        PartialEmbeddings
+            `embeddings` has a row for every image, `found` marks those that were read, and
+            `missing` gives the reason for each of the others.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_sample_images
+        >>> from clipdebias import Encoder
+        >>> Encoder().try_images([*load_sample_images().filenames, "absent.jpg"]).missing
+        {2: 'cannot read absent.jpg (row 2): No such file or directory'}
+        """
         return self._embed(_pictures(images), skip_bad=True)
 
     def separate(self, images: Images, *, subject: str) -> Parts:
         """Embed each image, its subject and its background, in one pass and without masks.
 
-        `subject` is a noun for what every class is, such as "bird".
+        Parameters
+        ----------
+        images : folder, path, PIL image, or a list of paths and PIL images
+        subject : str
+            A noun for what every class is, such as "bird".
+
+        Returns
+        -------
+        Parts
+            The embeddings `whole`, `foreground` and `background`, and the subjects' `masks`.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_sample_images
+        >>> from clipdebias import Encoder
+        >>> parts = Encoder().separate(load_sample_images().filenames, subject="flower")
+        >>> mask = parts.masks[1]  # of a flower in the middle of its photo
+        >>> bool(mask[3, 3] > 0.5 > mask[0, 0])
+        True
         """
         if not self.can_separate:
             raise ValueError(f"separate needs a plain ViT or ResNet tower; {self.model} has none")
@@ -143,7 +297,8 @@ class Encoder:
         noun = re.sub(r"^(an?|the) ", "", subject.strip().lower())
         scenery = [thing for thing in _SCENERY if thing.split()[-1] not in (noun, f"{noun}s")]
         prompts = [f"a photo of {thing}" for thing in (f"a {noun}", *scenery)]
-        shelf, image_shelf = self._shelf(f"parts: {prompts}"), self._shelf("image")
+        kind = f"parts: {prompts}"
+        shelf, image_shelf = self._shelf(kind), self._shelf("image")
         size, (rows, columns) = self.dimension, self._checkpoint.grid
 
         def run(pictures: Sequence[Picture]) -> Outcomes:
@@ -151,9 +306,10 @@ class Encoder:
 
         def save(entries: Sequence[Entry]) -> None:
             shelf.save(entries)
-            image_shelf.save([(key, vector[:size]) for key, vector in entries])
+            image_shelf.add([(key, vector[:size]) for key, vector in entries])
 
-        job = ImageJob(shelf, 3 * size + rows * columns, run, save, self.progress)
+        width = 3 * size + rows * columns
+        job = ImageJob(shelf, width, run, save, self.progress, self._former_shelf(kind))
         joined, _ = job.embed(_pictures(images), skip_bad=False)
         whole, foreground, background, masks = (
             np.ascontiguousarray(part) for part in np.split(joined, size * np.arange(1, 4), axis=1)
@@ -161,8 +317,25 @@ class Encoder:
         return Parts(whole, foreground, background, masks.reshape(-1, rows, columns))
 
     def crops(self, images: Images) -> list[np.ndarray]:
-        """What the model sees of each image, as (height, width, 3) bytes. Masks lie over these."""
-        viewer = Viewer(self._checkpoint.preprocessing, oversampling=1)
+        """Show what the model sees of each image. The masks of `separate` lie over these.
+
+        Parameters
+        ----------
+        images : folder, path, PIL image, or a list of paths and PIL images
+
+        Returns
+        -------
+        list of ndarray of shape (height, width, 3)
+            RGB bytes.
+
+        Examples
+        --------
+        >>> from PIL import Image
+        >>> from clipdebias import Encoder
+        >>> Encoder().crops(Image.new("RGB", (640, 480)))[0].shape
+        (224, 224, 3)
+        """
+        viewer = Viewer(self._preprocessing, oversampling=1)
         return [picture.pixels(viewer) for picture in _pictures(images)]
 
     def foregrounds(
@@ -170,60 +343,106 @@ class Encoder:
     ) -> np.ndarray:
         """Embed each image's subject alone, with the rest painted grey.
 
-        Give a mask for each image (a file, PIL image or array of its size, bright on the
-        subject) or a box (left, top, right, bottom, in pixels of the upright image).
+        Parameters
+        ----------
+        images : folder, path, PIL image, or a list of paths and PIL images
+        masks : list of paths, PIL images or arrays, optional
+            One for each image, of its size, and bright on the subject.
+        boxes : array-like of shape (n, 4), optional
+            In place of `masks`: left, top, right and bottom, in pixels of the upright image.
+
+        Returns
+        -------
+        ndarray of shape (n, d)
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_sample_images
+        >>> from clipdebias import Encoder
+        >>> flower = load_sample_images().filenames[1]
+        >>> Encoder().foregrounds(flower, boxes=[[160, 80, 460, 380]]).shape
+        (1, 512)
         """
         return self._embed_part("foreground", images, masks, boxes)
 
     def backgrounds(
         self, images: Images, *, masks: Iterable[Mask] | None = None, boxes: ArrayLike | None = None
     ) -> np.ndarray:
-        """Embed each image with its subject painted grey. The arguments are `foregrounds`'s."""
+        """Embed each image with its subject painted grey.
+
+        Parameters
+        ----------
+        images, masks, boxes
+            As in `foregrounds`.
+
+        Returns
+        -------
+        ndarray of shape (n, d)
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_sample_images
+        >>> from clipdebias import Encoder
+        >>> flower = load_sample_images().filenames[1]
+        >>> Encoder().backgrounds(flower, boxes=[[160, 80, 460, 380]]).shape
+        (1, 512)
+        """
         return self._embed_part("background", images, masks, boxes)
 
     def texts(self, prompts: str | Iterable[str], *, normalize: bool = True) -> np.ndarray:
-        """Embed prompts. One that is longer than the model's context is cut, with a warning."""
-        prompts = [prompts] if isinstance(prompts, str) else list(prompts)
-        for row, prompt in enumerate(prompts):
-            if not isinstance(prompt, str):
-                raise TypeError(f"prompts[{row}] is a {type(prompt).__name__}, not a string")
-            if len(prompt) > MOST_PROMPT_CHARACTERS:
-                raise ValueError(
-                    f"prompts[{row}] has {len(prompt):,} characters, more than the limit of "
-                    f"{MOST_PROMPT_CHARACTERS:,}"
-                )
-        vectors = np.empty((len(prompts), self.dimension), np.float32)
-        keys = (digest(prompt.encode(errors="surrogatepass")) for prompt in prompts)
+        """Embed prompts, always in float32.
+
+        Parameters
+        ----------
+        prompts : str or list of str
+            One that is longer than the model's context is cut, with a warning.
+        normalize : bool, default True
+            False keeps the vectors' lengths.
+
+        Returns
+        -------
+        ndarray of shape (n, d)
+
+        Examples
+        --------
+        >>> from clipdebias import Encoder
+        >>> Encoder().texts(["a photo of a temple", "a photo of a flower"]).shape
+        (2, 512)
+        """
         shelf = self._shelf("text" if normalize else "raw text")
-        wanted = shelf.fill(vectors, keys)
+        job = TextJob(shelf, self.dimension, self._runners, self.progress)
+        return job.embed(list_prompts(prompts), normalize)
 
-        cut: list[int] = []
-        shown = self.progress and len(wanted) > _PROMPTS_PER_STEP
-        with progress_bar(len(wanted), "Encoding", "prompt", shown) as bar:
-            for step in chunks(list(wanted.items()), _PROMPTS_PER_STEP):
-                encoded = self._text_runner.run([prompts[rows[0]] for _, rows in step], normalize)
-                whole = []
-                for (key, rows), vector in zip(step, encoded, strict=True):
-                    vectors[rows] = vector
-                    if self._text_runner.cuts(prompts[rows[0]]):
-                        cut += rows  # and left out of the cache, so that every run warns
-                    else:
-                        whole.append((key, vector))
-                shelf.save(whole)
-                bar.update(len(step))
-        if cut:
-            warnings.warn(
-                f"{len(cut)} prompt(s) were cut at the model's limit of "
-                f"{self._text_runner.context_length} tokens; the first is row {cut[0]}: "
-                f"{prompts[cut[0]][:60]!r}...",
-                stacklevel=2,
-            )
-        return vectors
+    def named_texts(self, prompts: Mapping[Name, str] | Iterable[Name]) -> dict[Name, np.ndarray]:
+        """Embed prompts, and keep their names.
 
-    def named_texts(self, prompts: Mapping[Any, str] | Iterable[str]) -> dict[Any, np.ndarray]:
-        """`{name: vector}` from `{name: prompt}`, or from prompts that are their own names."""
+        Parameters
+        ----------
+        prompts : dict or list of str
+            `{name: prompt}`, or prompts that are their own names.
+
+        Returns
+        -------
+        dict
+            `{name: vector}`, in the order given.
+
+        Examples
+        --------
+        >>> from clipdebias import Encoder
+        >>> Encoder().named_texts({"plant": "a photo of a flower"})["plant"].shape
+        (512,)
+        """
         named = prompts if isinstance(prompts, Mapping) else {text: text for text in prompts}
-        return dict(zip(named, self.texts(named.values()), strict=True))
+        return dict(zip(named, self.texts(cast(Iterable[str], named.values())), strict=True))
+
+    @property
+    def _preprocessing(self) -> Preprocessing:
+        own = self._checkpoint.preprocessing
+        return own if self.framing == "crop" else own.uncropped()
+
+    @property
+    def _framed_identity(self) -> dict[str, object]:
+        return self._identity | {"preprocessing": asdict(self._preprocessing)}
 
     def _embed_part(
         self, part: Part, images: Images, masks: Iterable[Mask] | None, boxes: ArrayLike | None
@@ -235,51 +454,47 @@ class Encoder:
         return self._embed(pictures).embeddings
 
     def _embed(self, pictures: list[Picture], skip_bad: bool = False) -> PartialEmbeddings:
-        shelf = self._shelf("image")
-        job = ImageJob(shelf, self.dimension, self._run_images, shelf.save, self.progress)
+        shelf, former = self._shelf("image"), self._former_shelf("image")
+        job = ImageJob(shelf, self.dimension, self._run_images, shelf.save, self.progress, former)
         return PartialEmbeddings(*job.embed(pictures, skip_bad))
 
     def _run_images(
         self, pictures: Sequence[Picture], prompts: np.ndarray | None = None
     ) -> Outcomes:
-        return self._image_runner.run(pictures, prompts)
+        runner = self._runners.image(self._shelf("calibration"))
+        return runner.run(pictures, self._preprocessing, self.batch_size, prompts)
 
     def _shelf(self, kind: str) -> Shelf:
+        """Where a kind of vector is cached. Any settings of its own follow a colon."""
         title = kind.partition(":")[0]
-        settings = [_REVISIONS.get(title, 1), kind, self.precision, self._identity]
-        space = digest(json.dumps(settings, sort_keys=True).encode())
+        space = self._space(kind, revisions.revision(title, self._checkpoint))
         if self._cache and space not in self._noted:
             self._noted.add(space)
             name = f"{self.model} ({self.pretrained}), {self.precision}"
             self._cache.note_use(space, name, title)
         return Shelf(self._cache, space)
 
-    # torch takes seconds to import, so it waits until the cache has missed.
+    def _former_shelf(self, kind: str) -> Shelf | None:
+        if self._cache and revisions.inherits(self._checkpoint, self.precision):
+            return Shelf(self._cache, self._space(kind, 1))
+        return None
 
-    @cached_property
-    def _models(self) -> "list[Model]":
-        from clipdebias.encoding.hardware import choose_devices
-        from clipdebias.encoding.towers.loading import Model
-
-        return [Model(self._checkpoint, device) for device in choose_devices(self.device)]
-
-    @cached_property
-    def _image_runner(self) -> "ImageRunner":
-        from clipdebias.encoding.image_runner import ImageRunner
-
-        return ImageRunner(
-            self._models, self.precision, self.batch_size, self._shelf("calibration")
+    def _space(self, kind: str, revision: int) -> bytes:
+        is_framed = kind.partition(":")[0] in revisions.PICTURE_KINDS
+        identity = self._framed_identity if is_framed else self._identity
+        return digest(
+            json.dumps([revision, kind, self.precision, identity], sort_keys=True).encode()
         )
-
-    @cached_property
-    def _text_runner(self) -> "TextRunner":
-        from clipdebias.encoding.text_runner import TextRunner
-
-        return TextRunner(self._models[0])
 
 
 def _pictures(images: Images) -> list[Picture]:
     return [Picture(row, source) for row, source in enumerate(list_sources(images))]
+
+
+def _checked_framing(framing: Framing) -> Framing:
+    if framing not in get_args(Framing):
+        raise ValueError(f"framing must be 'crop' or 'whole', not {framing!r}")
+    return framing
 
 
 def _checked_device(device: str | Sequence[str]) -> str | list[str]:

@@ -1,7 +1,7 @@
 """Resizing and cropping a picture to a model's input, as open_clip's transforms do."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -58,6 +58,12 @@ class Preprocessing:
     interpolation: str = "bicubic"
     resize_mode: str = "shortest"
     fill_color: int = 0
+
+    def uncropped(self) -> "Preprocessing":
+        """The same, but padding a picture with grey where it would be cropped."""
+        if self.resize_mode != "shortest":
+            return self
+        return replace(self, resize_mode="longest", fill_color=128)
 
     def scaled_size(self, width: int, height: int) -> tuple[int, int]:
         """The size to which a picture is resized, before it is cropped or padded."""

@@ -1,7 +1,9 @@
 """Choosing devices, and the arithmetic that is both fast and accurate enough on each."""
 
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from operator import attrgetter
 
 import torch
 
@@ -50,8 +52,48 @@ def choose_arithmetic(device: torch.device, family: str | None, precision: str) 
     return torch.bfloat16 if family == "vit" and has_bfloat16() else torch.float32
 
 
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA's allocator has a type for this. MPS, the CPU and cuBLAS say it in words."""
+    words = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
+    return isinstance(error, torch.OutOfMemoryError) or any(word in str(error) for word in words)
+
+
+class _TrueFloat32:
+    """While any thread is inside, float32 is not rounded to TF32 or bfloat16.
+
+    cuDNN does that by default, and the others if the program asks. The switches belong to the
+    whole process, so the first thread in sets them and the last one out puts them back.
+    """
+
+    def __init__(self) -> None:
+        names = ("cuda.matmul", "cudnn.conv", "mkldnn.matmul", "mkldnn.conv")
+        self.switches = attrgetter(*names)(torch.backends)
+        self.inside = 0
+        self.changed: dict[int, str] = {}
+        self.lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            self.inside += 1
+            for index, switch in enumerate(self.switches):
+                if switch.fp32_precision in ("tf32", "bf16"):
+                    self.changed[index], switch.fp32_precision = switch.fp32_precision, "ieee"
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.inside -= 1
+            while self.changed and not self.inside:
+                index, setting = self.changed.popitem()
+                self.switches[index].fp32_precision = setting
+
+
+_TRUE_FLOAT32 = _TrueFloat32()
+
+
 @contextmanager
 def inference(device: torch.device) -> Iterator[None]:
-    """No gradients, and no autocast that the caller has turned on."""
-    with torch.inference_mode(), torch.autocast(device.type, enabled=False):
+    """No gradients, and none of the caller's autocast, rounding of float32 or CUDA streams."""
+    is_cuda = device.type == "cuda"
+    stream = torch.cuda.stream(torch.cuda.default_stream(device)) if is_cuda else nullcontext()
+    with torch.inference_mode(), torch.autocast(device.type, enabled=False), _TRUE_FLOAT32, stream:
         yield

@@ -1,9 +1,10 @@
 """One call's images: those in the cache are read from it, and the rest encoded and saved."""
 
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import compress, islice
 
 import numpy as np
 from tqdm import tqdm
@@ -16,6 +17,7 @@ from clipdebias.encoding.sources import BadImageError, Picture
 Outcomes = Generator[np.ndarray | BadImageError, None, None]
 
 _SECONDS_BETWEEN_SAVES = 1.0
+_INHERITED_PER_SAVE = 4096
 
 
 def progress_bar(total: int, doing: str, unit: str, shown: bool) -> tqdm:
@@ -29,6 +31,7 @@ class ImageJob:
     run: Callable[[Sequence[Picture]], Outcomes]  # called only if the cache misses
     save: Callable[[Sequence[Entry]], None]
     progress: bool
+    former: Shelf | None = None  # the same vectors at revision 1, of which most are still right
 
     def embed(self, pictures: list[Picture], skip_bad: bool) -> tuple[np.ndarray, dict[int, str]]:
         """The vectors, and the reason for each row that is NaN."""
@@ -36,11 +39,13 @@ class ImageJob:
             self._fingerprint(pictures)
         vectors = np.full((len(pictures), self.width), np.nan, np.float32)
         keys = (picture.key or b"row %d" % picture.row for picture in pictures)
-        wanted = self.shelf.fill(vectors, keys).values()
+        wanted = self.shelf.fill(vectors, keys)
+        for key, vector in self._inherit({key: pictures[rows[0]] for key, rows in wanted.items()}):
+            vectors[wanted.pop(key)] = vector
 
         missing: dict[int, str] = {}
-        with closing(self._encode([pictures[rows[0]] for rows in wanted])) as outcomes:
-            for rows, outcome in zip(wanted, outcomes, strict=True):
+        with closing(self._encode([pictures[rows[0]] for rows in wanted.values()])) as outcomes:
+            for rows, outcome in zip(wanted.values(), outcomes, strict=True):
                 if not isinstance(outcome, BadImageError):
                     vectors[rows] = outcome
                 elif skip_bad:
@@ -61,6 +66,18 @@ class ImageJob:
             jobs = (pool.submit(fingerprint, some) for some in chunks(pictures, 64))
             for job in ahead(jobs, thread_count()):
                 bar.update(job.result())
+
+    def _inherit(self, pictures: dict[bytes, Picture]) -> Iterator[Entry]:
+        """Take over the former shelf's entries for the pictures that still look the same."""
+        if self.former is None:
+            return
+        found = self.former.find(list(pictures))
+        with thread_pool() as pool:
+            while entries := list(islice(found, _INHERITED_PER_SAVE)):
+                alike = pool.map(Picture.looks_as_before, (pictures[key] for key, _ in entries))
+                kept = list(compress(entries, alike))
+                self.save(kept)
+                yield from kept
 
     def _encode(self, pictures: list[Picture]) -> Outcomes:
         """Run the model, saving as it goes and when it is stopped for any reason."""

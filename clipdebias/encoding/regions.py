@@ -8,10 +8,10 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image, ImageOps
+from PIL import Image
 
 from clipdebias.encoding.cache import digest
-from clipdebias.encoding.decoding import open_image
+from clipdebias.encoding.decoding import open_image, upright
 from clipdebias.encoding.geometry import Box
 
 Mask = str | os.PathLike[str] | Image.Image | np.ndarray
@@ -79,7 +79,7 @@ def _read_mask(mask: Mask) -> np.ndarray:
     """True on the subject, whether the mask is 0/1, 0/255, soft, labelled or a cut-out."""
     if isinstance(mask, str | os.PathLike):
         try:
-            mask = ImageOps.exif_transpose(open_image(Path(mask).read_bytes()))
+            mask = upright(open_image(Path(mask).read_bytes()))
         except (OSError, ValueError) as error:
             raise ValueError(f"its mask {mask} cannot be read: {error}") from error
     if isinstance(mask, Image.Image):

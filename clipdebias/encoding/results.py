@@ -10,12 +10,27 @@ from clipdebias.projection import project_out
 
 @dataclass(frozen=True, eq=False)
 class PartialEmbeddings:
-    """What `Encoder.try_images` could read."""
+    """What `Encoder.try_images` could read.
+
+    Attributes
+    ----------
+    embeddings : ndarray of shape (n, d)
+        A row for every image given, so that labels still line up. Missing rows are NaN.
+    missing : dict of int to str
+        The reason for each missing row, by row number.
+    found : ndarray of shape (n,)
+        True for the rows that were read.
+
+    Examples
+    --------
+    >>> from clipdebias import Encoder
+    >>> result = Encoder().try_images(["absent.jpg"])
+    >>> result.found.tolist(), result.embeddings[result.found].shape
+    ([False], (0, 512))
+    """
 
     embeddings: np.ndarray
-    """(n, d), a row for every image given, so that labels still line up. Missing rows are NaN."""
     missing: dict[int, str]
-    """The reason for each missing row, by row number."""
 
     @property
     def found(self) -> np.ndarray:
@@ -25,13 +40,34 @@ class PartialEmbeddings:
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """What `Encoder.separate` returns. The embeddings are (n, d) unit rows."""
+    """Each image's embedding, with those of its subject and background, from `Encoder.separate`.
+
+    Attributes
+    ----------
+    whole : ndarray of shape (n, d)
+        What `Encoder.images` gives. Like the other embeddings, these are unit rows.
+    foreground : ndarray of shape (n, d)
+        The subject alone.
+    background : ndarray of shape (n, d)
+        The rest of the image.
+    masks : ndarray of shape (n, rows, columns)
+        From 0 to 1 on the subject, over the picture that `Encoder.crops` gives.
+    debiased : ndarray of shape (n, d)
+        The embeddings to give to `zero_shot`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from clipdebias import Encoder
+    >>> parts = Encoder().separate(load_sample_images().filenames, subject="flower")
+    >>> parts.debiased.shape, parts.masks.shape
+    ((2, 512), (2, 7, 7))
+    """
 
     whole: np.ndarray
     foreground: np.ndarray
     background: np.ndarray
     masks: np.ndarray
-    """(n, rows, columns), from 0 to 1 on the subject, over the crop that the model sees."""
 
     @property
     def debiased(self) -> np.ndarray:

@@ -4,7 +4,7 @@ import os
 import stat
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from clipdebias.encoding.cache import digest
-from clipdebias.encoding.decoding import Viewer, as_seen, open_image
+from clipdebias.encoding.decoding import Viewer, as_seen, looks_as_at_revision_1, open_image
 from clipdebias.encoding.regions import Region
 
 
@@ -38,13 +38,49 @@ _LOADING = threading.Lock()  # one lazily opened PIL image may stand in several 
 
 
 class BadImageError(OSError, ValueError):
-    """An image that cannot be read. The message names it and says why."""
+    """An image that cannot be read. The message names it and its row, and says why.
+
+    Attributes
+    ----------
+    reason : str
+        Why, without the name.
+
+    Examples
+    --------
+    >>> from clipdebias import BadImageError, Encoder
+    >>> try:
+    ...     Encoder().crops(["absent.jpg"])
+    ... except BadImageError as error:
+    ...     print(error)
+    cannot read absent.jpg (row 0): No such file or directory
+    """
 
     reason = ""
 
 
 def list_images(folder: str | os.PathLike[str]) -> list[str]:
-    """The image files under a folder, at any depth, sorted. Hidden files are left out."""
+    """List the image files under a folder, in the order in which `Encoder.images` embeds them.
+
+    Parameters
+    ----------
+    folder : str or path
+        It is searched at any depth. Hidden files, system folders such as `__MACOSX` and files
+        without an image suffix are left out. A folder with no images is an error.
+
+    Returns
+    -------
+    list of str
+        The paths, each starting with `folder`, sorted by name within each folder.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from sklearn.datasets import load_sample_images
+    >>> from clipdebias import list_images
+    >>> folder = Path(load_sample_images().filenames[0]).parent
+    >>> [Path(path).name for path in list_images(folder)]
+    ['china.jpg', 'flower.jpg']
+    """
     found = list(walk_images(os.fspath(folder)))
     if not found:
         raise ValueError(f"{folder} holds no image files")
@@ -83,7 +119,7 @@ def list_sources(images: Images) -> list[Source]:
 
 @dataclass(slots=True, eq=False)
 class Picture:
-    """One row of a call. Each method raises `BadImageError` if the row cannot be read."""
+    """One row of a call. Reading it raises `BadImageError` if it cannot be read."""
 
     row: int
     source: Source
@@ -109,6 +145,12 @@ class Picture:
             if self.region is not None:
                 content = self.region.apply(as_seen(open_image(content)))
             return viewer(content)
+
+    def looks_as_before(self) -> bool:
+        """Whether its vector from the cache's first revision is still right."""
+        with suppress(BadImageError), self._blamed():  # raised again when it is decoded
+            return looks_as_at_revision_1(self.content())
+        return False
 
     def error(self, reason: str) -> BadImageError:
         is_image = isinstance(self.source, Image.Image | Encoded)

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import sqlite3
@@ -5,9 +6,13 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from PIL import Image, ImageCms
 
 from clipdebias import BadImageError, Encoder
-from clipdebias.encoding.sources import Picture
+from clipdebias.encoding.cache import digest
+from clipdebias.encoding.sources import Encoded, Picture
+from tests.encoding.test_decoding import RAMP, deep_png, in_bits, saved, swapped_profile
+from tests.encoding.test_towers import TINY_RESNET
 
 
 @pytest.fixture
@@ -65,7 +70,7 @@ def test_work_before_a_bad_file_is_kept(cached, photos, decoded):
 
 
 def test_an_interrupted_run_resumes(cached, tiny, photos, decoded, monkeypatch):
-    device_tower = cached._image_runner.towers[0]
+    device_tower = cached._runners.image(cached._shelf("calibration")).towers[0]
     tower, calls = device_tower.tower, iter(range(100))
 
     def interrupted(pixels):
@@ -104,6 +109,69 @@ def test_one_entry_for_each_distinct_image_or_prompt(cached, photos):
     np.testing.assert_array_equal(cached.texts(["a cat", "a dog"]), vectors[1:])
     assert run_sql(cached, "SELECT count(*) FROM vectors") == [(4,)]
     assert run_sql(cached, "PRAGMA user_version") == [(1,)]
+
+
+def store_at_revision_1(encoder, files):
+    """Cache a row of ones for each file, under the keys that version 0.1.0 made."""
+    description = encoder.description()
+    identity = {name: description[name] for name in ("weights", "config", "preprocessing")}
+    space = digest(json.dumps([1, "image", encoder.precision, identity], sort_keys=True).encode())
+    ones = np.ones(encoder.dimension)
+    encoder._cache.put(space, [(digest(file.content, b""), ones) for file in files])
+
+
+def test_an_older_cache_serves_only_the_pictures_that_look_as_they_did(cached, tiny, crops):
+    def icon(ink):
+        picture = Image.new("RGBA", (8, 8))
+        picture.paste(ink, (2, 2, 6, 6))
+        return saved(picture, "PNG")
+
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    srgb = srgb.replace("sRGB built".encode("utf-16-be"), "sRGB IEC61".encode("utf-16-be"))
+    right = {
+        "plain": saved(crops[0], "JPEG"),
+        "sRGB": saved(crops[0], "JPEG", icc_profile=srgb),
+        "black icon": icon("black"),
+        "16 bits": deep_png(in_bits(RAMP[..., None], 16)),
+        "16-bit colour": deep_png(in_bits(np.dstack([RAMP] * 3), 16)),
+        "floats": saved(Image.fromarray(RAMP.astype(np.float32)), "TIFF"),
+    }
+    stale = {
+        "profiled JPEG": saved(crops[0], "JPEG", icc_profile=swapped_profile()),
+        "profiled PNG": saved(crops[0], "PNG", icc_profile=swapped_profile()),
+        "white icon": icon("white"),
+        "12 bits": deep_png(in_bits(RAMP[..., None], 12)),
+        "12-bit colour": deep_png(in_bits(np.dstack([RAMP] * 3), 12)),
+        "12 bits in 32": saved(Image.fromarray(in_bits(RAMP, 12).astype(np.int32)), "TIFF"),
+    }
+    files = [Encoded(*pair) for pair in (right | stale).items()]
+    store_at_revision_1(cached, files)
+    expected = np.vstack([np.ones((len(right), 24)), tiny.images(files[len(right) :])])
+    np.testing.assert_allclose(cached.images(files), expected, atol=1e-5)
+    run_sql(cached, "DELETE FROM vectors WHERE space NOT IN (SELECT space FROM spaces)")
+    np.testing.assert_allclose(cached.images(files), expected, atol=1e-5)
+
+
+def test_an_older_caches_bfloat16_is_not_served_as_auto(tiny_model, make_model, crops, tmp_path):
+    file = Encoded("plain", saved(crops[0], "JPEG"))
+    for model, precision, is_served in [
+        (tiny_model, "auto", False),
+        (tiny_model, "fast", True),
+        (make_model(TINY_RESNET), "auto", True),
+    ]:
+        encoder = Encoder(model, cache=tmp_path, precision=precision)
+        store_at_revision_1(encoder, [file])
+        assert (encoder.images(file) == 1).all() == is_served
+
+
+def test_separate_adds_the_plain_vectors_that_are_missing(cached, photos, decoded):
+    cached.images(photos[:2])
+    before = run_sql(cached, "SELECT rowid, * FROM vectors")
+    cached.separate(photos[:4], subject="dog")
+    assert run_sql(cached, "SELECT rowid, * FROM vectors LIMIT 2") == before
+    decoded.clear()
+    cached.images(photos[:4])
+    assert not decoded
 
 
 def test_a_damaged_entry_is_encoded_again(cached, photos):

@@ -1,6 +1,9 @@
 """A file embeds as what a person sees in it."""
 
 import io
+import struct
+import warnings
+import zlib
 
 import numpy as np
 import pytest
@@ -63,6 +66,90 @@ def test_a_large_jpeg_decoded_small_shows_the_same_view(crops, orientation):
 )
 def test_deep_grey_is_scaled_to_8_bits(values, format):
     np.testing.assert_array_equal(seen(saved(Image.fromarray(values), format))[..., 0], RAMP)
+
+
+def deep_png(values):
+    """A 16-bit PNG of one to four channels, which Pillow cannot write."""
+
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    height, width, channels = values.shape
+    header = struct.pack(">IIBB3x", width, height, 16, [0, 4, 2, 6][channels - 1])
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, [b"IHDR" + header, b"IDAT" + rows, b"IEND"]))
+
+
+def deep_tiff(values, order, is_deflated):
+    """A 16-bit RGB TIFF. Pillow reads a plain one itself, and a deflated one through libtiff."""
+    strip = values.astype(f"{order}u2").tobytes()
+    strip = zlib.compress(strip) if is_deflated else strip
+    tags = {256: values.shape[1], 257: len(values), 258: 16, 259: 8 if is_deflated else 1, 262: 2}
+    tags |= {273: 8 + 2 + 8 * 12 + 4, 277: 3, 279: len(strip)}
+    entries = b"".join(struct.pack(f"{order}HHIH2x", tag, 3, 1, n) for tag, n in tags.items())
+    start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HIH", 42, 8, len(tags))
+    return start + entries + bytes(4) + strip
+
+
+def in_bits(levels, bits):
+    return np.rint(levels * ((2**bits - 1) / 255)).astype(np.uint16)
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_a_deep_file_is_scaled_by_the_bits_that_it_holds(bits):
+    grey, colour = in_bits(RAMP, bits), np.dstack([RAMP, RAMP.T, 255 - RAMP])
+    files = [saved(Image.fromarray(grey), format) for format in ("PNG", "TIFF", "PPM")]
+    files += [saved(Image.fromarray(grey.astype(kind)), "TIFF") for kind in (np.int32, np.float32)]
+    files += [deep_png(np.dstack([grey, np.full_like(grey, top)])) for top in (grey.max(), 65535)]
+    for file in files:
+        np.testing.assert_array_equal(seen(file), np.dstack([RAMP] * 3))
+
+    deep = in_bits(colour, bits)
+    files = [deep_png(deep), deep_png(np.dstack([deep, np.full_like(grey, 65535)]))]
+    files += [deep_tiff(deep, order, deflated) for order in "<>" for deflated in (False, True)]
+    for file in files:
+        np.testing.assert_array_equal(seen(file), colour)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("step", [256, 257])
+def test_a_dark_picture_widened_from_8_bits_stays_dark(channels, step):
+    dark = np.dstack([RAMP // 8] * channels).astype(np.uint16)
+    np.testing.assert_array_equal(seen(deep_png(dark * step))[..., 0], RAMP // 8)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # Pillow's, about the damage
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
+def test_damaged_exif_never_stops_a_picture(format):
+    exif = Image.Exif()
+    exif.update({ExifTags.Base.Orientation: 6, ExifTags.Base.Make: "A camera"})
+    exif.update({ExifTags.Base.XResolution: 72.0, ExifTags.Base.ResolutionUnit: 2})
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.ExposureTime] = 0.01
+    sound, image = exif.tobytes(), Image.new("RGB", (4, 2), "grey")
+    cut = [sound[:end] for end in range(7, len(sound))]
+    altered = [
+        sound[:at] + bytes([byte]) + sound[at + 1 :]
+        for at in range(6, len(sound))
+        for byte in (0, 2, 7, 255)
+    ]
+    shapes = {seen(saved(image, format, exif=tags)).shape for tags in cut + altered}
+    assert shapes == {(2, 4, 3), (4, 2, 3)}
+    # The orientation still counts when another tag holds the wrong type.
+    mistyped = sound.replace(b"\x01\x1a\x00\x05", b"\x01\x1a\x00\x02")
+    assert mistyped != sound
+    assert seen(saved(image, format, exif=mistyped)).shape == (4, 2, 3)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("oversampling", [None, 1])
+def test_a_jpeg_is_not_held_to_pillows_limit(crops, oversampling, progressive, monkeypatch):
+    content = saved(crops[1], "JPEG", progressive=progressive)
+    viewer = Viewer(Preprocessing(24, 24), oversampling)
+    expected = viewer(content)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    with warnings.catch_warnings(action="error"):
+        np.testing.assert_array_equal(viewer(content), expected)
+    assert Image.MAX_IMAGE_PIXELS == 1000
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P", "L", "RGB"])

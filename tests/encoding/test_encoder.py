@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from clipdebias import BadImageError, Encoder, zero_shot
+from clipdebias.encoding import hardware
 from clipdebias.encoding.sources import list_images
 
 
@@ -38,20 +39,35 @@ def test_several_devices_share_the_batches(tiny_model, tiny, photos):
     np.testing.assert_allclose(two.images(photos), tiny.images(photos), atol=1e-5)
 
 
-def test_out_of_memory_halves_the_batch(tiny_model, tiny, photos):
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError(),
+        RuntimeError("MPS backend out of memory (MPS allocated: 9.06 GB, max allowed: 9.07 GB)"),
+        RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 9 bytes"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+    ],
+)
+def test_out_of_memory_halves_the_batch(tiny_model, tiny, photos, error):
     clip = Encoder(tiny_model, precision="exact", cache=False, device="cpu")
-    device_tower = clip._image_runner.towers[0]
-    tower, sizes = device_tower.tower, []
+    device_tower = clip._runners.image(clip._shelf("calibration")).towers[0]
+    tower, sizes, room = device_tower.tower, [], 3
 
     def cramped(pixels):
         sizes.append(len(pixels))
-        if len(pixels) > 3:
-            raise torch.OutOfMemoryError
+        if len(pixels) > room:
+            raise error
         return tower(pixels)
 
     device_tower.tower = cramped
     np.testing.assert_allclose(clip.images(photos), tiny.images(photos), atol=1e-5)
     assert sizes == [12, 6, 3, 3, 3, 3]
+    room = 0
+    with pytest.raises(MemoryError, match="cpu has no memory left for one image"):
+        clip.images(photos)
+    error = RuntimeError("another fault")
+    with pytest.raises(RuntimeError, match="another fault"):
+        clip.images(photos)
 
 
 def test_folders_are_sorted_and_hold_only_images(tmp_path):
@@ -155,6 +171,28 @@ def test_the_callers_autocast_does_not_reach_the_model(tiny, photos):
     with torch.autocast("cpu", torch.bfloat16):
         np.testing.assert_array_equal(tiny.images(photos), expected[0])
         np.testing.assert_array_equal(tiny.texts("a dog"), expected[1])
+
+
+def test_float32_is_not_rounded_whatever_the_program_has_asked_for(tiny, photos):
+    expected = tiny.images(photos), tiny.texts("a dog")
+    backends = torch.backends
+    switches = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul
+
+    def state():
+        return [switch.fp32_precision for switch in switches]
+
+    torch.set_float32_matmul_precision("medium")
+    try:
+        np.testing.assert_array_equal(tiny.images(photos), expected[0])
+        np.testing.assert_array_equal(tiny.texts("a dog"), expected[1])
+        with hardware.inference(torch.device("cpu")):
+            tiny.texts("a cat")  # which ends first, as another thread's call might
+            assert state() == ["ieee"] * 3
+        assert state() == ["tf32", "tf32", "bf16"]
+        assert torch.get_float32_matmul_precision() == "medium"
+        assert backends.cudnn.allow_tf32
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 def test_a_cached_run_imports_no_model(clip, photos):

@@ -29,7 +29,7 @@ def test_each_level_matches_open_clip(name, make_model, photos, open_clip_vector
             on_cpu = Encoder(model, precision="exact", cache=False, device="cpu")
             ours, expected = (c.separate(photos[:2], subject="dog") for c in (clip, on_cpu))
             assert (ours.background * expected.background).sum(axis=1).min() >= 0.99
-        assert clip._models[0].device.type == "cuda"
+        assert clip._runners._models[0].device.type == "cuda"
 
 
 @pytest.mark.parametrize("device", ["all", ["cuda:0", "cuda:0"]])
@@ -54,7 +54,7 @@ def test_a_batch_too_large_for_the_gpu_is_halved(vit, photos):
         vectors = clip.images(photos * 50)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert clip._image_runner.towers[0]._most_rows < 600
+    assert clip._runners.image(clip._shelf("calibration")).towers[0]._most_rows < 600
     assert (vectors * np.tile(expected, (50, 1))).sum(axis=1).min() > 0.9999
 
 

@@ -10,7 +10,7 @@ from clipdebias.encoding import hardware
 from clipdebias.encoding.towers.int8 import Int8Dense
 from clipdebias.encoding.towers.layers import Dense
 from clipdebias.encoding.towers.strassen import StrassenDense
-from tests.conftest import TINY_TEXT, TINY_VIT
+from tests.families import TINY_TEXT, TINY_VIT
 
 PROMPTS = ["a photo of a dog", "", "wow!!! a cat!", "naïve café 猫", "a b c d e f g h i j k l m n"]
 TINY_RESNET = {"image_size": 64, "layers": [1, 2, 1, 1], "width": 16, "patch_size": None}
@@ -80,6 +80,14 @@ def test_the_bfloat16_path_is_taken_only_where_it_is_native(tiny_model, tiny, cr
         assert cosines(vectors, tiny.images(crops)).mean() >= 0.9999
 
 
+def test_bfloat16_holds_the_bound_of_auto_on_any_cpu(clip, crops, monkeypatch):
+    """torch emulates it where need be. With the patch embedding rounded too, these get 0.9998."""
+    monkeypatch.setattr(hardware, "has_bfloat16", lambda: True)
+    rounded, exact = Encoder(cache=False, device="cpu"), clip.images(crops[1:4])
+    assert 0.9999 < cosines(rounded.images(crops[1:4]), exact).mean() < 0.999999
+    assert cosines(rounded.separate(crops[3], subject="flower").whole, exact[2:]) > 0.9999
+
+
 @pytest.mark.parametrize("level", ["exact", "auto", "fast"])
 def test_a_vector_depends_on_neither_its_batch_nor_what_came_first(level, crops):
     together = Encoder(precision=level, cache=False, device="cpu").images(crops[:7])
@@ -109,6 +117,17 @@ def test_int8_does_not_overflow_on_the_largest_products():
     x[..., 0] = 0
     layer = Int8Dense(dense, torch.zeros(64), torch.ones(64), torch.zeros(64))
     torch.testing.assert_close(layer(x.clone()), dense(x), rtol=0.01, atol=0)
+
+
+@needs_int8
+@pytest.mark.parametrize("shape", [{"mlp_ratio": 2.05}, {"layers": 2}])
+def test_fast_runs_with_an_odd_mlp_or_no_block_to_round(shape, make_model, crops):
+    model = make_model(TINY_VIT | {"layers": 4} | shape)
+    fast, exact = (
+        Encoder(model, precision=level, cache=False, device="cpu").images(crops)
+        for level in ("fast", "exact")
+    )
+    assert cosines(fast, exact).min() > 0.999
 
 
 @needs_int8

@@ -2,12 +2,14 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from clipdebias.encoding.towers.layers import Dense
 from clipdebias.encoding.towers.vit import ViT
 
 _SMOOTHING = 0.45  # how much of the activations' uneven range moves into the weights
+_FIRST_BLOCK = 1  # block 0 sees raw pixels, which in some pictures lie far from any calibration
 
 
 class Int8Dense:
@@ -32,7 +34,7 @@ class Int8Dense:
 
         # Without VNNI, the products of two neighbouring weights are summed in 16 bits. Bounding
         # each pair's sum avoids that overflow, and keeps more digits than 7-bit weights would.
-        pairs = weight[:, 0::2] + weight[:, 1::2]
+        pairs = F.pad(weight, (0, weight.shape[1] % 2)).unflatten(1, (-1, 2)).sum(dim=2)
         bound = torch.maximum(weight.abs().amax(dim=1), pairs.abs_().amax(dim=1))
         self.steps = bound.clamp_min(1e-12) / 127
         levels = weight.div_(self.steps[:, None]).round_()
@@ -101,8 +103,8 @@ class _Observer:
 
 def calibrate(tower: ViT, pixels: Tensor) -> np.ndarray:
     """The statistics that `quantize` needs, as one flat vector."""
-    notes: list[Tensor] = []
-    tower.transformer.convert(lambda dense: _Observer(dense, notes))
+    notes = [torch.empty(0)]  # which is all there is for a tower of two blocks
+    tower.transformer.convert(lambda dense: _Observer(dense, notes), _FIRST_BLOCK)
     tower(pixels)
     return torch.cat(notes).numpy()
 
@@ -116,10 +118,7 @@ def quantize(tower: ViT, statistics: np.ndarray) -> None:
         mine, rest = rest.tensor_split([3 * dense.weight.shape[1]])
         return Int8Dense(dense, *mine.view(3, -1))
 
-    tower.transformer.convert(in_8_bits)
-    # The first block sees raw pixels, which in some pictures lie far from any calibration.
-    for block in tower.transformer.blocks[:1]:
-        block.layers = dict(block.dense)
+    tower.transformer.convert(in_8_bits, _FIRST_BLOCK)
 
 
 def _floored(sizes: Tensor) -> Tensor:

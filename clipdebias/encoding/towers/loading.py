@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from safetensors.torch import load_file
@@ -13,6 +13,9 @@ from clipdebias.encoding.towers.layers import Weights, under
 from clipdebias.encoding.towers.resnet import ResNet
 from clipdebias.encoding.towers.text import CausalText
 from clipdebias.encoding.towers.vit import ViT
+
+if TYPE_CHECKING:
+    from open_clip import CLIP
 
 Tower = Callable[[Tensor], Tensor]
 
@@ -49,7 +52,9 @@ class Model:
             }
             return CausalText(weights, self.checkpoint.config)
         module = self._module.to(self.device)
-        return lambda tokens: torch.cat([module.encode_text(part) for part in tokens.split(64)])
+        return lambda tokens: torch.cat(
+            [module.encode_text(part, normalize=False) for part in tokens.split(64)]
+        )
 
     @cached_property
     def _weights(self) -> Weights:
@@ -62,10 +67,11 @@ class Model:
         return self._module.state_dict()
 
     @cached_property
-    def _module(self) -> Any:
+    def _module(self) -> "CLIP":
         import open_clip
 
         checkpoint = self.checkpoint
+        checkpoint.require_transformers("hf_model_name")
         # Initialising the model draws random numbers, which must not disturb the user's seed.
         with torch.random.fork_rng(devices=[]):
             try:

@@ -1,12 +1,14 @@
 """CLIP's modified ResNet, with channels last throughout."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from clipdebias.encoding.configs import ModelConfig
 from clipdebias.encoding.towers.layers import Dense, OneQueryAttention, Weights, under
 
 
@@ -39,11 +41,6 @@ class _Conv:
         if not self.is_folded:
             y = F.conv2d(x, self.kernel, None, self.stride, self.padding)
             y = F.batch_norm(y, self.mean, self.variance, self.gain, self.bias)
-        elif x.is_cuda:
-            # cuDNN would round to TF32, and the usual switch for that is process-wide.
-            y = torch.cudnn_convolution(
-                x, self.kernel, self.padding, self.stride, [1, 1], 1, False, False, allow_tf32=False
-            ).add_(self.bias.view(-1, 1, 1))
         else:
             y = F.conv2d(x, self.kernel, self.bias, self.stride, self.padding)
         return y.permute(0, 2, 3, 1)
@@ -81,14 +78,16 @@ class _Bottleneck:
 
 
 class ResNet:
-    def __init__(self, weights: Weights, config: dict[str, Any], dtype: torch.dtype) -> None:
+    def __init__(self, weights: Weights, config: ModelConfig, dtype: torch.dtype) -> None:
         self.dtype = dtype
         # The first layer amplifies the rounding of flat areas, such as a drawing's paper.
         self.entry = _Conv(weights, "conv1", "bn1", torch.float32, stride=2)
         self.stem = [_Conv(weights, f"conv{index}", f"bn{index}", dtype) for index in (2, 3)]
         self.blocks = [
             _Bottleneck(under(weights, f"layer{stage}.{index}."), stage > 1 and index == 0, dtype)
-            for stage, depth in enumerate(config["vision_cfg"]["layers"], start=1)
+            for stage, depth in enumerate(
+                cast(Sequence[int], config["vision_cfg"]["layers"]), start=1
+            )
             for index in range(depth)
         ]
         # The attention pool's scores are large, so it stays in float32 at every precision.

@@ -1,10 +1,9 @@
 """The causal text transformer, run on prompts without their padding."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
+from clipdebias.encoding.configs import ModelConfig
 from clipdebias.encoding.towers.layers import Norm, Weights, under
 from clipdebias.encoding.towers.transformer import Transformer
 
@@ -14,7 +13,7 @@ _TOKENS_PER_BATCH = 1024
 class CausalText:
     """Always float32: prompts are few, and their vectors steer everything else."""
 
-    def __init__(self, weights: Weights, config: dict[str, Any]) -> None:
+    def __init__(self, weights: Weights, config: ModelConfig) -> None:
         dtype = torch.float32
         self.vocabulary = weights["token_embedding.weight"]
         self.positions = weights["positional_embedding"].float()

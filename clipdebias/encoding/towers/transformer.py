@@ -86,9 +86,9 @@ class Transformer:
         self.blocks = [Block(block, heads, quick, dtype, stream) for block in early]
         self.last = Block(final, heads, quick, stream, stream)
 
-    def convert(self, make: Callable[[Dense], Projection]) -> None:
-        """Replace each projection, in order, in all but the last block."""
-        for block in self.blocks:
+    def convert(self, make: Callable[[Dense], Projection], start: int = 0) -> None:
+        """Replace each projection, in order, from block `start` to the last but one."""
+        for block in self.blocks[start:]:
             block.layers = {role: make(dense) for role, dense in block.dense.items()}
 
     def advance(self, x: Tensor, causal: bool = False) -> Tensor:

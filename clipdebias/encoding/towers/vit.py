@@ -1,17 +1,16 @@
 """The vision transformer."""
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from clipdebias.encoding.configs import ModelConfig
 from clipdebias.encoding.towers.layers import Norm, Weights, under
 from clipdebias.encoding.towers.transformer import Transformer
 
 
 class ViT:
-    def __init__(self, weights: Weights, config: dict[str, Any], dtype: torch.dtype) -> None:
+    def __init__(self, weights: Weights, config: ModelConfig, dtype: torch.dtype) -> None:
         # bfloat16 has too few digits to accumulate a residual stream, or to tell neighbouring
         # pixel levels apart in the patch embedding; float16 has enough for both.
         stream = torch.float32 if dtype == torch.bfloat16 else dtype
