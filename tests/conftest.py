@@ -12,6 +12,7 @@ from sklearn.datasets import load_sample_images
 
 from clipdebias import Encoder
 from clipdebias.cli import main
+from clipdebias.datasets.synthetic import shortcut_rows
 from tests.families import FAMILIES, TINY_TEXT, TINY_VIT, make_family
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -171,12 +172,7 @@ def draw_planted():
     """Rows whose class shifts axis 0 a little, and whose attribute shifts axis 1 a lot."""
 
     def draw(count, agreement, seed):
-        rng = np.random.default_rng(seed)
-        y = rng.integers(2, size=count)
-        attribute = np.where(rng.random(count) < agreement, y, 1 - y)
-        X = rng.standard_normal((count, 16))
-        X[:, 0] += 2 * y - 1
-        X[:, 1] += 6 * attribute - 3
+        X, y, attribute = shortcut_rows(count, agreement, seed)
         return SimpleNamespace(X=X, y=y, attribute=attribute)
 
     return draw

@@ -1,23 +1,26 @@
 """Checks and small operations on embeddings. It imports NumPy only."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
 from clipdebias._utils.blocks import map_blocks, widened
 
+if TYPE_CHECKING:
+    from torch import Tensor
 
-def is_tensor(value: object) -> bool:
+
+def is_tensor(value: object) -> TypeGuard["Tensor"]:
     torch = sys.modules.get("torch")  # whoever has a tensor has imported torch
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def to_numpy(value: Any, name: str) -> np.ndarray:
+def to_numpy(value: object, name: str) -> np.ndarray:
     """An array of real numbers, sharing memory where it can."""
     if is_tensor(value):
-        value = value.detach().cpu()
-        value = value.float() if value.is_floating_point() and value.itemsize < 4 else value
+        tensor = value.detach().cpu()
+        value = tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -27,7 +30,7 @@ def to_numpy(value: Any, name: str) -> np.ndarray:
     return array
 
 
-def as_matrix(value: Any, name: str) -> np.ndarray:
+def as_matrix(value: object, name: str) -> np.ndarray:
     """(n, d) rows; a single vector becomes one row."""
     array = to_numpy(value, name)
     if array.ndim not in (1, 2):

@@ -1,32 +1,55 @@
 """Class and attribute labels of any type, and the groups that they form."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from clipdebias._utils.arrays import is_tensor
+from clipdebias._utils.arrays import is_tensor, to_numpy
 
 _HALF_TRUSTED = 5  # the size of a group that counts half
 
 
-def encode_labels(
-    labels: Any, name: str, count: int | None = None
-) -> tuple[list[Hashable], np.ndarray]:
-    """The distinct labels, sorted, and each row's index among them.
+def label_array(labels: object, name: str) -> np.ndarray:
+    """(n,) labels, or (n, m) for m attributes.
 
-    Labels of shape (n, m) are m attributes, and each row's label is their tuple.
+    One-hot rows are one label: the position of their 1, or its column's name in a DataFrame.
     """
     if is_tensor(labels):
-        labels = labels.cpu().numpy()
+        labels = to_numpy(labels, name)
     values = labels if isinstance(labels, np.ndarray) else np.asarray(labels, dtype=object)
     if values.ndim not in (1, 2):
         raise ValueError(f"{name} must have one label for each row, not shape {values.shape}")
-    if count is not None and len(values) != count:
-        raise ValueError(f"{name} has {len(values)} labels for {count} rows")
-    if len(gaps := np.argwhere(pd.isna(values))):
+    if not _is_one_hot(values):
+        return values
+    positions = (values == 1).argmax(axis=1)
+    return np.asarray(labels.columns)[positions] if isinstance(labels, pd.DataFrame) else positions
+
+
+def _is_one_hot(values: np.ndarray) -> bool:
+    if values.ndim == 1 or values.shape[1] == 1 or not values.size or pd.isna(values).any():
+        return False
+    ones = values == 1
+    return bool((ones.sum(axis=1) == 1).all() and (ones | (values == 0)).all())
+
+
+def require_complete(labels: np.ndarray, name: str, count: int | None = None) -> None:
+    if count is not None and len(labels) != count:
+        raise ValueError(f"{name} has {len(labels)} labels for {count} rows")
+    if len(gaps := np.argwhere(pd.isna(labels))):
         raise ValueError(f"{name} has a missing value in row {gaps[0, 0]}")
+
+
+def encode_labels(
+    labels: object, name: str, count: int | None = None
+) -> tuple[list[Hashable], np.ndarray]:
+    """The distinct labels, sorted, and each row's index among them.
+
+    Labels of shape (n, m) are m attributes, and each row's label is their tuple, unless they are
+    one-hot.
+    """
+    values = label_array(labels, name)
+    require_complete(values, name, count)
     if values.ndim == 2 and values.shape[1] > 1:
         codes, distinct = pd.MultiIndex.from_arrays(list(values.T)).factorize(sort=True)
     else:
@@ -34,7 +57,7 @@ def encode_labels(
     return [v.item() if isinstance(v, np.generic) else v for v in distinct.tolist()], codes
 
 
-def group_codes(classes: np.ndarray, attribute: Any) -> np.ndarray:
+def group_codes(classes: np.ndarray, attribute: object) -> np.ndarray:
     """Number the (class, attribute) pairs that occur, from 0. `classes` are codes."""
     values, codes = encode_labels(attribute, "attribute", len(classes))
     return np.unique(classes * len(values) + codes, return_inverse=True)[1]

@@ -1,7 +1,6 @@
 """Nearest neighbours by inner product, through faiss."""
 
 import sys
-from typing import Any
 
 import numpy as np
 
@@ -27,7 +26,8 @@ def nearest(
     if exact or len(queries) * len(rows) <= _EXACT_UP_TO:
         return faiss.knn(queries, rows, int(k), faiss.METRIC_INNER_PRODUCT)
     lists = int(2 * len(rows) ** 0.5)
-    index: Any = faiss.index_factory(rows.shape[1], f"IVF{lists},Flat", faiss.METRIC_INNER_PRODUCT)
+    centres = faiss.IndexFlatIP(rows.shape[1])
+    index = faiss.IndexIVFFlat(centres, rows.shape[1], lists, faiss.METRIC_INNER_PRODUCT)
     index.nprobe, index.cp.max_points_per_centroid = _PROBED_LISTS, 40
     index.train(rows)
     index.add(rows)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from clipdebias._utils.threads import chunks
 from clipdebias.demonstrations.language_model import Example, LanguageModel, Tokens
-from clipdebias.probes.trained.training import Plan, train
+from clipdebias.probes.trained.loop import Plan, train
 
 _TEMPERATURE = 50
 _MOST_ORDERED = 5  # demonstrations, of which every order is tried
@@ -21,10 +21,34 @@ class LatentConcepts:
 
     Parameters
     ----------
-    model
+    model : LanguageModel
         It stays frozen, and sets the causal direction.
-    n_tokens
+    n_tokens : int, default=10
         For each task. They are tied to the output layer.
+    steps : int, default=200
+        Of training.
+    batch_size : int, default=8
+        Examples in a step.
+    learning_rate : float, default=0.01
+        AdamW's at the first step, which falls linearly.
+    seed : int, default=0
+        Seeds the tokens' start and the batches.
+
+    Attributes
+    ----------
+    tasks_ : list of str
+        The tasks' names.
+    concepts_ : (tasks * n_tokens, d) tensor
+        The learnt tokens' vectors.
+
+    Examples
+    --------
+    >>> from clipdebias.demonstrations import LanguageModel, LatentConcepts
+    >>> examples = [("a joy", "positive"), ("a bore", "negative"), ("superb", "positive")]
+    >>> concepts = LatentConcepts(LanguageModel(), n_tokens=2, steps=2, batch_size=2)
+    >>> chosen = concepts.fit({"films": examples}).select(examples, k=2, balanced=True)
+    >>> sorted(examples[row][1] for row in chosen)
+    ['negative', 'positive']
     """
 
     def __init__(

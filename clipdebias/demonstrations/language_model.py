@@ -1,8 +1,9 @@
 """Scoring text under a frozen causal language model, and classifying it in context."""
 
+import inspect
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import torch
@@ -10,6 +11,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from clipdebias._utils.threads import chunks
+from clipdebias.probes.trained.loop import chosen_device
+
+if TYPE_CHECKING:
+    from transformers import Cache
 
 Direction = Literal["text_to_label", "label_to_text"]
 Example = tuple[str, str]  # a text, and a word for its label
@@ -18,10 +23,37 @@ _BATCH = 16
 
 
 class LanguageModel:
-    """A causal model of the `transformers` package, by its name on the hub or its folder.
+    """A frozen causal model of the `transformers` package, which classifies texts in context.
 
-    `direction` says which causes which, and so which comes first: the text (as with grammar or
-    hate speech) or the label (as with sentiment or topic).
+    It needs the `language` extra.
+
+    Parameters
+    ----------
+    name : str, default="distilbert/distilgpt2"
+        The model's name on the hub, or its folder.
+    direction : {"label_to_text", "text_to_label"}, default="label_to_text"
+        Which causes which, and so which comes first: the label (as with sentiment or topic) or
+        the text (as with grammar or hate speech).
+    device : str, default="auto"
+        `"auto"` takes CUDA if there is any.
+
+    Attributes
+    ----------
+    tokenizer : transformers.PreTrainedTokenizerBase
+        The model's own.
+    body, output : torch.nn.Module
+        The model without its output layer, and that layer.
+    vocabulary : (tokens, d) tensor
+        Each token's input vector.
+    context_length : int
+        The most tokens that it reads at once.
+
+    Examples
+    --------
+    >>> from clipdebias.demonstrations import LanguageModel
+    >>> shown = [("cats purr and meow", "animals"), ("stocks fell today", "finance")]
+    >>> LanguageModel().classify(["stocks and bonds rose"], ["animals", "finance"], shown).tolist()
+    ['finance']
     """
 
     def __init__(
@@ -34,22 +66,24 @@ class LanguageModel:
             from transformers import AutoModelForCausalLM, AutoTokenizer
         except ImportError as error:
             raise ImportError(
-                "this needs transformers: pip install 'clipdebias[language]'"
+                'LanguageModel needs the language extra: pip install ".[language]"'
             ) from error
         if direction not in ("text_to_label", "label_to_text"):
             raise ValueError(
                 f"direction must be 'text_to_label' or 'label_to_text', not {direction!r}"
             )
-        automatic = "cuda" if torch.cuda.is_available() else "cpu"
-        self.direction, self.device = direction, automatic if device == "auto" else device
-        self.tokenizer: Any = AutoTokenizer.from_pretrained(name)
-        model: Any = AutoModelForCausalLM.from_pretrained(
+        self.direction, self.device = direction, chosen_device(device)
+        self.tokenizer = AutoTokenizer.from_pretrained(name)
+        model = AutoModelForCausalLM.from_pretrained(
             name, use_safetensors=True, dtype=torch.float32
         )
         model.eval().requires_grad_(False).to(self.device)
         self.body, self.output = model.base_model, model.get_output_embeddings()
-        self.vocabulary: Tensor = model.get_input_embeddings().weight
+        self.vocabulary = model.get_input_embeddings().get_parameter("weight")
         self.context_length: int = model.config.max_position_embeddings
+        # transformers 5 renames this argument, and the field of the output with it.
+        is_renamed = "cache" in inspect.signature(self.body.forward).parameters
+        self._cache_name = "cache" if is_renamed else "past_key_values"
 
     def tokens(self, example: Example) -> tuple[Tokens, Tokens]:
         """The example's cause and its effect."""
@@ -60,15 +94,26 @@ class LanguageModel:
         return first, second
 
     def joined(self, examples: Sequence[Example]) -> Tokens:
+        """The tokens of these examples, one after another."""
         return [token for example in examples for part in self.tokens(example) for token in part]
 
+    @torch.no_grad()
+    def cached(self, prefix: Tokens) -> "Cache":
+        """The model's state after these tokens, for `log_likelihoods` to go on from."""
+        if len(prefix) > self.context_length:
+            raise ValueError(f"the demonstrations are longer than {self.context_length} tokens")
+        return self.body(torch.tensor([prefix]).to(self.device), use_cache=True)[self._cache_name]
+
     def log_likelihoods(
-        self, pairs: Sequence[tuple[Tokens, Tokens]], extra: Tensor | None = None, past: Any = None
+        self,
+        pairs: Sequence[tuple[Tokens, Tokens]],
+        extra: Tensor | None = None,
+        past: "Cache | None" = None,
     ) -> Tensor:
         """log P(second | first) of each pair.
 
-        The rows of `extra` are further tokens, for input and output alike. `past` is the cache of
-        a prefix that all share.
+        The rows of `extra` are further tokens, for input and output alike. `past` is a `cached`
+        prefix that all share.
         """
         rows = [torch.tensor(first + second) for first, second in pairs]
         ids = pad_sequence(rows, batch_first=True).to(self.device)
@@ -82,7 +127,9 @@ class LanguageModel:
         if past:
             past = deepcopy(past)
             past.batch_repeat_interleave(len(pairs))
-        hidden = self.body(inputs_embeds=inputs, past_key_values=past, use_cache=bool(past))[0]
+        hidden = self.body(inputs_embeds=inputs, use_cache=bool(past), **{self._cache_name: past})[
+            0
+        ]
 
         # The output layer is much of the work, so it runs only where a token is scored.
         spans = [range(len(first), len(first) + len(second)) for first, second in pairs]
@@ -99,11 +146,8 @@ class LanguageModel:
         self, texts: Sequence[str], labels: Sequence[str], demonstrations: Sequence[Example] = ()
     ) -> np.ndarray:
         """For each text, the label that makes it likeliest after the demonstrations."""
-        past = None
-        if prefix := self.joined(demonstrations):
-            if len(prefix) > self.context_length:
-                raise ValueError(f"the demonstrations are longer than {self.context_length} tokens")
-            past = self.body(torch.tensor([prefix]).to(self.device), use_cache=True).past_key_values
+        prefix = self.joined(demonstrations)
+        past = self.cached(prefix) if prefix else None
         pairs = [self.tokens((text, label)) for text in texts for label in labels]
         scores = torch.cat(
             [self.log_likelihoods(some, past=past) for some in chunks(pairs, _BATCH)]

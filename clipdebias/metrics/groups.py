@@ -231,7 +231,7 @@ def group_report(
     if not classes:
         raise ValueError("y is empty")
     if type(classes[0]) is tuple or type(predicted[0]) is tuple:
-        raise ValueError("y and pred must hold one class for each row, not scores or one-hot rows")
+        raise ValueError("y and pred must hold one class for each row, not scores")
     if isinstance(classes[0], str) != isinstance(predicted[0], str):
         raise ValueError(
             f"y has labels such as {classes[0]!r} but pred such as {predicted[0]!r}, "

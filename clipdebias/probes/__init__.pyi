@@ -3,11 +3,12 @@ from .debiased.probe import DebiasedProbe as DebiasedProbe
 from .debiased.projected import ProjectedProbe as ProjectedProbe
 from .dfr import DFR as DFR
 from .linear import LinearProbe as LinearProbe
-from .prompted.published import TIE as TIE
-from .prompted.published import OrthCali as OrthCali
-from .prompted.published import OrthProj as OrthProj
-from .prompted.published import RoboShot as RoboShot
+from .prompted.orthogonal import OrthCali as OrthCali
+from .prompted.orthogonal import OrthProj as OrthProj
+from .prompted.roboshot import RoboShot as RoboShot
 from .prompted.self_taught import DebiasedZeroShot as DebiasedZeroShot
+from .prompted.tie import TIE as TIE
+from .prompted.zero_shot import ZeroShotClassifier as ZeroShotClassifier
 from .selection import tune as tune
 from .trained.afr import AFR as AFR
 from .trained.ated import ATED as ATED
@@ -24,4 +25,3 @@ from .trained.mlp import MLPProbe as MLPProbe
 from .trained.ppa import PPA as PPA
 from .trained.sinkhorn import wasserstein as wasserstein
 from .trained.ted import TED as TED
-from .zero_shot import ZeroShotClassifier as ZeroShotClassifier

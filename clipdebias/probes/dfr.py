@@ -1,17 +1,20 @@
 """Deep feature reweighting (Kirichenko, Izmailov and Wilson, 2023)."""
 
+from __future__ import annotations
+
 import warnings
 from dataclasses import field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
 
 from clipdebias._utils.blocks import widened
 from clipdebias._utils.labels import group_codes, group_members, stratified_folds
-from clipdebias.probes.base import LinearHead, class_scores, estimator
+from clipdebias.probes.base import LinearHead, Seed, class_scores, estimator
 
 _STRENGTHS = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
 
@@ -26,18 +29,34 @@ class DFR(LinearHead):
 
     Parameters
     ----------
-    C
+    C : float or None
         Inverse L1 strength. If None, it is chosen by fitting on half of the rows and taking the
-        best worst-group accuracy on the other half, and kept in `C_`.
-    n_subsamples
+        best worst-group accuracy on the other half.
+    n_subsamples : int
         How many heads are averaged.
+
+    Attributes
+    ----------
+    C_ : float
+        The C that was used.
+
+    Examples
+    --------
+    >>> from clipdebias.datasets.synthetic import shortcut_rows
+    >>> from clipdebias.probes import DFR
+    >>> X, y, attribute = shortcut_rows(2000)
+    >>> X_rare, y_rare, _ = shortcut_rows(500, agreement=0, seed=1)  # against the shortcut
+    >>> head = DFR().fit(X, y, attribute=attribute)
+    >>> head.score(X_rare, y_rare) > 0.7
+    True
     """
 
     C: float | None = field(default=None, kw_only=False)
     n_subsamples: int = 20
-    random_state: Any = 0
+    random_state: Seed = 0
 
-    def fit(self, X: Any, y: Any, *, attribute: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, *, attribute: ArrayLike | None = None) -> Self:
+        """Fit the heads. Without `attribute`, this warns and balances only the classes."""
         if self.n_subsamples < 1:
             raise ValueError(f"n_subsamples must be at least 1, not {self.n_subsamples}")
         X, classes = self._training_rows(X, y)

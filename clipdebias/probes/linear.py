@@ -1,10 +1,13 @@
 """Logistic regression on frozen embeddings."""
 
+from __future__ import annotations
+
 from dataclasses import field
 from numbers import Real
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
@@ -13,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 from clipdebias._utils.arrays import total_variance
 from clipdebias._utils.blocks import widened
 from clipdebias._utils.labels import balancing_weights, capped_sample, group_codes, stratified_folds
-from clipdebias.probes.base import LinearHead, class_scores, estimator
+from clipdebias.probes.base import LinearHead, Seed, class_scores, estimator
 from clipdebias.probes.streamed import streamed_logistic
 
 # Candidates for C on rows whose total variance is 1.
@@ -28,18 +31,35 @@ class LinearProbe(LinearHead):
 
     Parameters
     ----------
-    C
+    C : float or None
         Inverse L2 strength, as in scikit-learn. If None, it is chosen by the cross-validated
-        log loss on the training rows, weighted as the fit is, and kept in `C_`.
-    balance
+        log loss on the training rows, weighted as the fit is.
+    balance : {"classes", "groups"} or None
         `"classes"` weights each row by n / n_class, and `"groups"` by n / n_group, which needs
         `attribute` in `fit`. Weights are scaled to mean 1.
-    cv
-        The number of folds for choosing C.
-    tol, max_iter
-        When L-BFGS stops, as in scikit-learn.
-    random_state
-        Seeds the folds.
+    tol : float
+        The gradient at which L-BFGS stops, as in scikit-learn.
+    max_iter : int
+        The most steps that it takes.
+
+    Attributes
+    ----------
+    C_ : float
+        The C that was used.
+    n_iter_ : (1,) array
+        The steps that L-BFGS took.
+
+    Examples
+    --------
+    >>> from clipdebias.datasets.synthetic import shortcut_rows
+    >>> from clipdebias.probes import LinearProbe
+    >>> X, y, attribute = shortcut_rows(2000)
+    >>> X_rare, y_rare, _ = shortcut_rows(500, agreement=0, seed=1)  # against the shortcut
+    >>> LinearProbe().fit(X, y).score(X_rare, y_rare) < 0.4
+    True
+    >>> head = LinearProbe(balance="groups").fit(X, y, attribute=attribute)
+    >>> head.score(X_rare, y_rare) > 0.7
+    True
     """
 
     C: float | None = field(default=None, kw_only=False)
@@ -47,18 +67,25 @@ class LinearProbe(LinearHead):
     cv: int = 5
     tol: float = 1e-4
     max_iter: int = 2000
-    random_state: Any = 0
+    random_state: Seed = 0
 
-    def fit(self, X: Any, y: Any, *, attribute: Any = None) -> Self:
-        """`attribute` is used only with `balance="groups"`."""
+    def fit(self, X: ArrayLike, y: ArrayLike, *, attribute: ArrayLike | None = None) -> Self:
+        """Fit the head. `attribute` is for `balance="groups"`, which needs it."""
         if self.balance not in (None, "classes", "groups"):
             raise ValueError(f"balance must be None, 'classes' or 'groups', not {self.balance!r}")
         if self.balance == "groups" and attribute is None:
             raise ValueError("balance='groups' needs the attribute: fit(X, y, attribute=...)")
+        if self.balance != "groups" and attribute is not None:
+            raise ValueError(
+                "LinearProbe would ignore attribute= without balance='groups'; set that, or "
+                "leave it out"
+            )
         if self.C is not None and not (isinstance(self.C, Real) and self.C > 0):
             raise ValueError(f"C must be a positive number or None, not {self.C!r}")
         if self.cv < 2:
             raise ValueError(f"cv must be at least 2, not {self.cv}")
+        if self.C is not None:
+            self._refuse_unused("cv", when="when C is given")
         X, classes = self._training_rows(X, y)
         groups = group_codes(classes, attribute) if self.balance == "groups" else classes
         weights = balancing_weights(groups) if self.balance else np.ones(len(X))
@@ -67,7 +94,8 @@ class LinearProbe(LinearHead):
         sample = capped_sample(groups, _IN_MEMORY // X.shape[1], rng)
         # Each sampled row stands for those of its group that were left out.
         stands_for = np.bincount(groups) / np.bincount(groups[sample])
-        rows, its_weights = widened(X[sample]), (weights * stands_for[groups])[sample]
+        rows = widened(X if len(sample) == len(X) else X[sample])
+        its_weights = (weights * stands_for[groups])[sample]
         its_weights /= its_weights.mean()
 
         # L-BFGS alternates between NumPy's and SciPy's BLAS, whose idle threads then fight.

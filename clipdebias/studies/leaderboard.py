@@ -100,9 +100,9 @@ class Leaderboard:
 
         def tie(given: np.ndarray | None) -> Head:
             values = self.encoder.named_texts(words.tie_attributes)
-            return probes.TIE(
-                self.encoder.named_texts(words.tie_classes), attribute_embeddings=values
-            ).fit(X, attribute=given)
+            return probes.TIE(self.encoder.named_texts(words.tie_classes), spurious=values).fit(
+                X, attribute=given
+            )
 
         classes = self.encoder.named_texts(words.classes)
         yield fixed("zero-shot", lambda _: probes.ZeroShotClassifier(classes).fit())
@@ -220,12 +220,19 @@ class Leaderboard:
         return self.data.fit(_seeded(head, seed))
 
     def _ours(
-        self, how: str, rows: np.ndarray, **shortcut: np.ndarray | Mapping[str, np.ndarray]
+        self,
+        how: str,
+        rows: np.ndarray,
+        *,
+        attribute: Mapping[str, np.ndarray] | None = None,
+        background: np.ndarray | None = None,
     ) -> Entry:
         X, y = rows[self.data.train], self.data.label[self.data.train]
         return Entry(
             f"DebiasedProbe (ours), {how}",
-            lambda seed: probes.DebiasedProbe(random_state=seed).fit(X, y, **shortcut),
+            lambda seed: probes.DebiasedProbe(random_state=seed).fit(
+                X, y, attribute=attribute, background=background
+            ),
             "class",
             _BY_CLASS,
             predict=lambda head: head.predict(rows[self.data.test]),

@@ -16,7 +16,8 @@ ERM_C = 300
 class Projections:
     def __init__(self, data: Benchmark, draws: int) -> None:
         self.data, self.draws, self.X = data, draws, data.X[data.test]
-        self.erm = data.fit(ProjectedProbe(LinearProbe(C=ERM_C), source="own"))
+        X, label, _ = data.rows(data.train)
+        self.erm = ProjectedProbe(LinearProbe(C=ERM_C), source="own").fit(X, label)
 
     def unprojected(self) -> Result:
         return self.data.score("none (ERM head)", [self.erm.head_.predict(self.X)])

@@ -28,7 +28,7 @@ def changes(
 
 
 def sufficiency(data: Benchmark) -> str:
-    X, rows = data.X[data.test], []
+    X, train, rows = data.X[data.test], data.rows(data.train), []
     for name, labels, head in (
         ("ERM", "class", probes.LinearProbe()),
         ("TE-D's baseline", "class", probes.MLPProbe(epochs=5)),
@@ -36,8 +36,9 @@ def sufficiency(data: Benchmark) -> str:
         ("Backdoor", "groups", probes.Backdoor()),
         ("DebiasedProbe", "groups", probes.DebiasedProbe()),
     ):
-        result = data.score(name, [data.fit(head).predict(X)], fit=labels, select=labels)
-        score = attribute_sufficiency(head, X, train=data.rows(data.train))
+        fitted = data.fit(head) if labels == "groups" else head.fit(*train[:2])
+        result = data.score(name, [fitted.predict(X)], fit=labels, select=labels)
+        score = attribute_sufficiency(fitted, X, train=train)
         rows.append(result.cells(Sufficiency=f"{score:.2f}"))
     return section("Sufficiency of the background", rows)
 

@@ -47,6 +47,7 @@ def test_a_concept_picks_its_own_task_and_the_other_does_not(model, direction, m
         concepts.scores(pool)
 
 
+@pytest.mark.filterwarnings("error::FutureWarning")
 def test_a_cached_prefix_scores_as_the_whole_text_does(model):
     labels, shown, texts = ["negative", "positive"], FILMS[:4], [text for text, _ in FILMS[4:10]]
     pairs = [model.tokens((text, label)) for text in texts for label in labels]
@@ -54,7 +55,7 @@ def test_a_cached_prefix_scores_as_the_whole_text_does(model):
         [(model.joined(shown) + cause, effect) for cause, effect in pairs]
     )
     expected = np.array(labels)[whole.view(-1, 2).argmax(dim=1).numpy()]
-    past = model.body(torch.tensor([model.joined(shown)]), use_cache=True).past_key_values
+    past = model.cached(model.joined(shown))
     torch.testing.assert_close(model.log_likelihoods(pairs, past=past), whole, atol=1e-3, rtol=0)
     np.testing.assert_array_equal(model.classify(texts, labels, shown), expected)
     with pytest.raises(ValueError, match="longer than 1024"):

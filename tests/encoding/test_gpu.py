@@ -68,6 +68,7 @@ def test_project_out_stays_on_the_device():
 )
 def test_a_head_trains_on_the_gpu(name, planted):
     train, test = planted.train, planted.test
-    head = getattr(probes, name)(device="cuda").fit(train.X, train.y, attribute=train.attribute)
+    given = {} if name in ("JTT", "CnC") else {"attribute": train.attribute}
+    head = getattr(probes, name)(device="cuda").fit(train.X, train.y, **given)
     assert next(head.network_.parameters()).is_cuda
     assert group_report(test.y, head.predict(test.X), attribute=test.attribute).worst > 0.65

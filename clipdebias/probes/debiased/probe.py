@@ -1,20 +1,23 @@
 """A linear head that ignores a shortcut, with or without labels for it."""
 
+from __future__ import annotations
+
 import warnings
 from dataclasses import field
 from functools import reduce
 from operator import add
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from clipdebias._utils.blocks import widened
 from clipdebias._utils.labels import capped_sample, encode_labels, stratified_folds
-from clipdebias.probes.base import LinearHead, estimator
+from clipdebias.probes.base import LinearHead, Seed, estimator
 from clipdebias.probes.debiased.discriminant import Moments, discriminants
 from clipdebias.probes.debiased.margins import balancing_offsets, calibrating_gain
-from clipdebias.probes.debiased.shortcuts import attribute_columns, background_classes
+from clipdebias.probes.debiased.shortcuts import Attributes, attribute_columns, background_classes
 
 _SHRINKAGES = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _FEW_ROWS = 10
@@ -32,13 +35,9 @@ class DebiasedProbe(LinearHead):
 
     Parameters
     ----------
-    shrinkage
+    shrinkage : float or None
         Added to the within-group covariance, in units of its mean eigenvalue. If None, it is
         chosen by the cross-validated worst-group error on the training rows.
-    cv
-        The number of folds.
-    random_state
-        Seeds the folds.
 
     Attributes
     ----------
@@ -48,23 +47,45 @@ class DebiasedProbe(LinearHead):
     groups_ : (n,) array
         Each training row's group, numbered from 0.
     shrinkage_ : float
+        The shrinkage that was used.
+
+    Examples
+    --------
+    >>> from clipdebias.datasets.synthetic import shortcut_rows
+    >>> from clipdebias.probes import DebiasedProbe
+    >>> X, y, attribute = shortcut_rows(2000)
+    >>> X_rare, y_rare, _ = shortcut_rows(500, agreement=0, seed=1)  # against the shortcut
+    >>> head = DebiasedProbe().fit(X, y, attribute=attribute)
+    >>> head.score(X_rare, y_rare) > 0.7
+    True
+
+    Without labels for the shortcut, give embeddings that show nothing else:
+
+    >>> head = DebiasedProbe().fit(X, y, background=X[:, 1:])
+    >>> head.score(X_rare, y_rare) > 0.7
+    True
     """
 
     shrinkage: float | None = field(default=None, kw_only=False)
     cv: int = 5
-    random_state: Any = 0
+    random_state: Seed = 0
 
-    def fit(self, X: Any, y: Any, *, attribute: Any = None, background: Any = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        attribute: Attributes | None = None,
+        background: ArrayLike | None = None,
+    ) -> Self:
         """Fit, given the shortcut in either way or both. With neither, only classes are balanced.
 
         Parameters
         ----------
-        attribute
+        attribute : array, dict or list
             A label for each row, or (n, m) for m attributes; None or NaN where it is unknown.
             Or `{value: embeddings}` of prompts or example images, from which it is inferred;
             or a list of attributes of which at least one is such a dictionary.
-        background
-            (n, d) embeddings of each row's background, such as `Encoder.separate` gives.
         """
         if self.shrinkage is not None and not self.shrinkage > 0:
             raise ValueError(f"shrinkage must be positive or None, not {self.shrinkage!r}")

@@ -1,29 +1,39 @@
 """Each row's shortcut: given, completed, or inferred from prompts or from its background."""
 
-from collections.abc import Mapping
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from clipdebias._utils.arrays import as_matrix, is_tensor, require_finite, total_variance
-from clipdebias._utils.labels import capped_sample, encode_labels, stratified_folds
+from clipdebias._utils.arrays import as_matrix, require_finite, require_same_width, total_variance
+from clipdebias._utils.labels import capped_sample, encode_labels, label_array, stratified_folds
 from clipdebias.probes.linear import LinearProbe
-from clipdebias.probes.zero_shot import ZeroShotClassifier
+from clipdebias.probes.prompts import named_prototypes
+from clipdebias.projection.zero_shot import zero_shot
 
+_Attribute: TypeAlias = ArrayLike | Mapping[Any, ArrayLike]
+Attributes: TypeAlias = _Attribute | Sequence[_Attribute]
 _FITTED_ROWS = 50_000  # plenty for a head that only sorts rows into groups
 
 
-def attribute_columns(attribute: Any, X: np.ndarray, classes: np.ndarray) -> list[np.ndarray]:
+def attribute_columns(
+    attribute: Attributes | None, X: np.ndarray, classes: np.ndarray
+) -> list[np.ndarray]:
     """A complete array of labels for each attribute in what `DebiasedProbe.fit` was given."""
     if attribute is None:
         return []
     if isinstance(attribute, Mapping):
-        return [ZeroShotClassifier(attribute).fit().predict(X)]
+        values, prototypes = named_prototypes(attribute, name="attribute")
+        require_same_width(X=X.shape, attribute=prototypes.shape)
+        return [np.array(values)[zero_shot(X, prototypes)]]
     if isinstance(attribute, list | tuple) and any(isinstance(a, Mapping) for a in attribute):
         return [column for part in attribute for column in attribute_columns(part, X, classes)]
-    table = np.array(attribute.cpu().numpy() if is_tensor(attribute) else attribute, dtype=object)
-    if table.ndim not in (1, 2) or len(table) != len(X):
+    table = label_array(attribute, "attribute").astype(object)
+    if len(table) != len(X):
         raise ValueError(
             f"attribute must have shape ({len(X)},) or ({len(X)}, attributes), not {table.shape}"
         )
@@ -31,7 +41,7 @@ def attribute_columns(attribute: Any, X: np.ndarray, classes: np.ndarray) -> lis
 
 
 def background_classes(
-    background: Any, classes: np.ndarray, folds: int, rng: np.random.RandomState
+    background: ArrayLike, classes: np.ndarray, folds: int, rng: np.random.RandomState
 ) -> np.ndarray:
     """The class that each row's background suggests, judged by a head that never saw the row."""
     rows = as_matrix(background, "background")
@@ -42,7 +52,7 @@ def background_classes(
     head, sample = firm_probe(rows, "classes"), capped_sample(classes, _FITTED_ROWS, rng)
     for fold in np.unique(assignment[assignment >= 0]):
         held, seen = assignment == fold, sample[assignment[sample] != fold]
-        suggested[held] = head.fit(rows[seen], classes[seen]).predict(rows)[held]
+        suggested[held] = head.fit(rows[seen], classes[seen]).predict(rows[held])
     return suggested
 
 
@@ -62,7 +72,7 @@ def completed(labels: np.ndarray, X: np.ndarray, classes: np.ndarray) -> np.ndar
     return labels
 
 
-def firm_probe(rows: np.ndarray, balance: Any) -> LinearProbe:
+def firm_probe(rows: np.ndarray, balance: Literal["classes", "groups"] | None) -> LinearProbe:
     """A head so strongly regularised that it learns what is plain, such as the scenery."""
     return LinearProbe(C=1 / total_variance(rows), balance=balance)
 

@@ -1,1 +1,1 @@
-"""Zero-shot heads that correct their prompts."""
+"""Zero-shot heads: by plain prompts, and with a correction."""

@@ -1,16 +1,22 @@
 """Zero-shot classification that learns from unlabelled images."""
 
+from __future__ import annotations
+
 import warnings
 from dataclasses import field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
+from sklearn.utils import Tags
 
-from clipdebias._utils.arrays import as_matrix, unit
-from clipdebias.probes.base import LinearHead, class_scores, estimator
+from clipdebias._utils.arrays import unit
+from clipdebias.probes.base import LinearHead, Seed, class_scores, estimator
 from clipdebias.probes.debiased.probe import DebiasedProbe
-from clipdebias.probes.zero_shot import ZeroShotClassifier
+from clipdebias.probes.debiased.shortcuts import Attributes
+from clipdebias.probes.prompted.zero_shot import ZeroShotClassifier
+from clipdebias.probes.prompts import Prompts
 
 _CLEAREST = 0.04  # of an even share of the rows: those that each prompt fits best
 _MIXTURE_STEPS = 50
@@ -25,20 +31,41 @@ class DebiasedZeroShot(LinearHead):
     boundaries move to between the clusters of their scores. It takes unit rows, at best
     `Parts.debiased`.
 
-    Parameters
-    ----------
-    class_embeddings
-        As for `ZeroShotClassifier`.
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clipdebias.probes import DebiasedZeroShot, ZeroShotClassifier
+    >>> X = np.random.default_rng(0).normal([0, 1, 0], 0.05, (200, 3))
+    >>> X[:, 0] += np.repeat([-0.2, 0.2], 100)
+    >>> y = np.repeat(["ant", "bee"], 100)
+    >>> classes = {"ant": [-1, 1, 0], "bee": [1, 0, 0]}  # the first is near to every row
+    >>> ZeroShotClassifier(classes).fit().score(X, y)
+    0.5
+    >>> DebiasedZeroShot(classes).fit(X).score(X, y)
+    1.0
     """
 
-    class_embeddings: Any = field(kw_only=False)
-    random_state: Any = 0
+    class_embeddings: Prompts = field(kw_only=False)
+    random_state: Seed = 0
 
-    def fit(self, X: Any, y: Any = None, *, attribute: Any = None, background: Any = None) -> Self:
-        """`y` is never used. `attribute` and `background` are as for `DebiasedProbe`."""
-        rows = unit(as_matrix(X, "X"))
-        prompted = ZeroShotClassifier(self.class_embeddings).fit(rows)
-        self.classes_, self.n_features_in_ = prompted.classes_, rows.shape[1]
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        attribute: Attributes | None = None,
+        background: ArrayLike | None = None,
+    ) -> Self:
+        """Correct the prompts on X. `y` only names the classes: which row has which is not used.
+
+        Parameters
+        ----------
+        attribute : array, dict or list
+            The shortcut, in any form that `DebiasedProbe.fit` takes.
+        """
+        rows = unit(self._rows(X, fitting=True))
+        prompted = ZeroShotClassifier(self.class_embeddings).fit(rows, y)
+        self.classes_ = prompted.classes_
         scores = _centred(prompted.decision_function(rows))
         clearest = max(1, round(_CLEAREST * len(rows) / len(self.classes_)))
         offsets = -np.sort(scores, axis=0)[-clearest:].mean(axis=0)
@@ -61,6 +88,11 @@ class DebiasedZeroShot(LinearHead):
         head = np.diff(head, axis=0) if len(head) == 2 else head
         self.coef_, self.intercept_ = head[:, :-1], head[:, -1]
         return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags
 
 
 def _mixture_discriminant(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

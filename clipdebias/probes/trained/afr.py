@@ -9,7 +9,9 @@ from torch import Tensor
 
 from clipdebias._utils.labels import stratified_folds
 from clipdebias.probes.base import estimator
-from clipdebias.probes.trained.training import Plan, Rows, TrainedHead, train
+from clipdebias.probes.trained.base import TrainedHead
+from clipdebias.probes.trained.loop import Plan, train
+from clipdebias.probes.trained.rows import Rows
 
 _STEPS_PER_EPOCH = 20
 
@@ -20,13 +22,23 @@ class AFR(TrainedHead):
 
     Parameters
     ----------
-    gamma
+    gamma : float
         A held-out row weighs exp(-gamma p) over its class's size, where p is the first head's
         probability of its class.
-    anchor
+    anchor : float
         λ, the penalty on the squared distance from the first head.
-    epochs
+    epochs : int
         Of the first head. The second takes 20 full-batch steps for each.
+
+    Examples
+    --------
+    >>> from clipdebias.datasets.synthetic import shortcut_rows
+    >>> from clipdebias.probes import AFR
+    >>> X, y, _ = shortcut_rows(2000)
+    >>> X_rare, y_rare, _ = shortcut_rows(500, agreement=0, seed=1)  # against the shortcut
+    >>> head = AFR(epochs=5).fit(X, y)
+    >>> head.score(X_rare, y_rare) > 0.6
+    True
     """
 
     gamma: float = 4.0

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from clipdebias._utils.labels import group_codes
 from clipdebias.probes.base import estimator
 from clipdebias.probes.debiased.shortcuts import firm_predictions
+from clipdebias.probes.trained.base import FeatureHead
 from clipdebias.probes.trained.contrast import contrastive_loss
-from clipdebias.probes.trained.training import Plan, Rows
-from clipdebias.probes.trained.with_features import FeatureHead
+from clipdebias.probes.trained.loop import Plan
+from clipdebias.probes.trained.rows import Rows
 
 
 @estimator
@@ -22,8 +23,18 @@ class CnC(FeatureHead):
 
     Parameters
     ----------
-    contrast
-        The contrastive loss's share. The rest is cross-entropy.
+    contrast : float
+        The weight of the contrastive loss, from 0 to 1. The rest is the cross-entropy's.
+
+    Examples
+    --------
+    >>> from clipdebias.datasets.synthetic import shortcut_rows
+    >>> from clipdebias.probes import CnC
+    >>> X, y, _ = shortcut_rows(2000)
+    >>> X_rare, y_rare, _ = shortcut_rows(500, agreement=0, seed=1)  # against the shortcut
+    >>> head = CnC(epochs=3).fit(X, y)
+    >>> head.score(X_rare, y_rare) > 0.6
+    True
     """
 
     contrast: float = 0.75

@@ -1,10 +1,12 @@
 """The contrastive adapter (Zhang and Ré, 2022)."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterator
 from dataclasses import field
 from itertools import cycle
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import torch
@@ -18,8 +20,11 @@ from clipdebias._utils.arrays import unit
 from clipdebias._utils.labels import group_codes
 from clipdebias._utils.neighbours import nearest
 from clipdebias.probes.base import estimator
+from clipdebias.probes.prompts import Prompts
+from clipdebias.probes.trained.base import TrainedHead
 from clipdebias.probes.trained.contrast import contrastive_loss
-from clipdebias.probes.trained.training import Plan, Rows, TrainedHead
+from clipdebias.probes.trained.loop import Plan
+from clipdebias.probes.trained.rows import Rows
 from clipdebias.projection.zero_shot import zero_shot
 
 _ANCHORS, _CONTRASTED = 64, 256  # rows in a contrastive step
@@ -47,17 +52,27 @@ class ContrastiveAdapter(TrainedHead):
 
     Parameters
     ----------
-    class_embeddings
-        `{label: prompt vectors}`, or an array in the sorted order of the labels.
-    first
-        The first predictor: `"clusters"` (k-means on a spectral embedding, from which the
-        paper's UMAP starts) or `"prompts"`.
-    contrast
+    first : {"clusters", "prompts"}
+        The first predictor: k-means on a spectral embedding, from which the paper's UMAP starts,
+        or the class prompts.
+    contrast : float
         The weight of the contrastive loss.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clipdebias.datasets.synthetic import shortcut_rows
+    >>> from clipdebias.probes import ContrastiveAdapter
+    >>> X, y, _ = shortcut_rows(1000)
+    >>> X_rare, y_rare, _ = shortcut_rows(500, agreement=0, seed=1)  # against the shortcut
+    >>> classes = {0: -np.eye(16)[0], 1: np.eye(16)[0]}
+    >>> head = ContrastiveAdapter(classes, epochs=2).fit(X, y)
+    >>> head.score(X_rare, y_rare) > 0.5
+    True
     """
 
-    class_embeddings: Any = field(default=None, kw_only=False)
-    first: str = "clusters"
+    class_embeddings: Prompts | None = field(default=None, kw_only=False)
+    first: Literal["clusters", "prompts"] = "clusters"
     contrast: float = 1.0
     temperature: float = 0.1
     hidden: int = 128

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from clipdebias.probes.trained.training import ROW_LENGTH, Plan, Rows, train
+from clipdebias.probes.trained.loop import Plan, train
+from clipdebias.probes.trained.rows import ROW_LENGTH, Rows
 
 _WIDTH = 128
 

@@ -3,7 +3,9 @@
 import numpy as np
 
 from clipdebias.probes.base import estimator
-from clipdebias.probes.trained.training import Plan, Rows, TrainedHead, train
+from clipdebias.probes.trained.base import TrainedHead
+from clipdebias.probes.trained.loop import Plan, train
+from clipdebias.probes.trained.rows import Rows
 
 
 @estimator
@@ -12,11 +14,26 @@ class JTT(TrainedHead):
 
     Parameters
     ----------
-    first_epochs
-        T, how long the first head trains. Its errors are kept in `errors_`.
-    upweight
+    first_epochs : int
+        T, how long the first stage trains: the head whose errors are taken.
+    upweight : float or None
         λ, how many more copies of each error the second head sees. If None, enough for the
         errors to weigh as much as all other rows.
+
+    Attributes
+    ----------
+    errors_ : (n,) array of bool
+        The training rows that the first head got wrong.
+
+    Examples
+    --------
+    >>> from clipdebias.datasets.synthetic import shortcut_rows
+    >>> from clipdebias.probes import JTT
+    >>> X, y, _ = shortcut_rows(2000)
+    >>> X_rare, y_rare, _ = shortcut_rows(500, agreement=0, seed=1)  # against the shortcut
+    >>> head = JTT(epochs=5).fit(X, y)
+    >>> head.score(X_rare, y_rare) > 0.6
+    True
     """
 
     first_epochs: int = 1

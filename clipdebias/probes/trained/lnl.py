@@ -10,14 +10,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from clipdebias._utils.labels import balancing_weights, encode_labels, group_codes
+from clipdebias._utils.labels import balancing_weights, encode_labels, group_codes, label_array
 from clipdebias.probes.base import estimator
-from clipdebias.probes.trained.training import Plan, Rows
-from clipdebias.probes.trained.with_features import FeatureHead
+from clipdebias.probes.trained.base import AttributeHead, FeatureHead
+from clipdebias.probes.trained.loop import Plan
+from clipdebias.probes.trained.rows import Rows
 
 
 @estimator
-class LNL(FeatureHead):
+class LNL(AttributeHead, FeatureHead):
     """Learns features that predict the class and leave an adversary unsure of the attribute.
 
     Each batch takes two updates. The features learn the class and raise the adversary's entropy.
@@ -26,19 +27,31 @@ class LNL(FeatureHead):
 
     Parameters
     ----------
-    extractor
-        A `torch.nn.Module` from a batch of X, which may have any shape and is not standardised,
-        to features. A copy is trained. By default, one linear layer of width `hidden`.
-    conditional
+    extractor : torch.nn.Module or None
+        From a batch of X, which may have any shape and is not standardised, to features. A copy
+        is trained. None is one linear layer of width `hidden`.
+    conditional : bool
         Have an adversary for each class, with classes and the values within each balanced, so
         that the class itself is not erased. False is the published form.
-    entropy, reversal
-        The weights of the two signals that the features get from the adversary. The paper's are
-        0.01 and 0.1. With both at 0, this is the baseline.
-    adversary_decay
+    entropy : float
+        The weight of the adversary's entropy. The paper's is 0.01.
+    reversal : float
+        The weight of its reversed gradient. The paper's is 0.1. With both weights at 0, this is
+        the baseline.
+    adversary_decay : float
         The adversary's weight decay.
-    warm_up
+    warm_up : int
         Epochs in which the features do not hear from the adversary.
+
+    Examples
+    --------
+    >>> from clipdebias.datasets.synthetic import shortcut_rows
+    >>> from clipdebias.probes import LNL
+    >>> X, y, attribute = shortcut_rows(2000)
+    >>> X_rare, y_rare, _ = shortcut_rows(500, agreement=0, seed=1)  # against the shortcut
+    >>> head = LNL().fit(X, y, attribute=attribute)
+    >>> head.score(X_rare, y_rare) > 0.6
+    True
     """
 
     extractor: nn.Module | None = field(default=None, kw_only=False)
@@ -51,7 +64,6 @@ class LNL(FeatureHead):
     batch_size: int = 256
     learning_rate: float = 1e-3
     weight_decay: float = 0.05
-    _needs_attribute = True
     _takes_any_shape = True
 
     def _learn_scale(self, X: np.ndarray) -> None:
@@ -64,14 +76,13 @@ class LNL(FeatureHead):
         if self.extractor is None:
             features = nn.Sequential(nn.Flatten(), nn.Linear(rows.X[0].numel(), self.hidden))
         else:
+            self._refuse_unused("hidden", when="with an extractor")
             features = nn.Sequential(deepcopy(self.extractor), nn.Flatten())
         width = features.to(rows.X.device).eval()(rows.X[:2]).shape[1]
         head = nn.Linear(width, rows.class_count)
         network = nn.Sequential(features, head).to(rows.X.device)
 
-        table = np.asarray(
-            rows.attribute.cpu() if torch.is_tensor(rows.attribute) else rows.attribute
-        )
+        table = label_array(rows.attribute, "attribute")
         columns = table.reshape(len(table), -1).T
         codes = np.column_stack([encode_labels(c, "attribute", len(rows.X))[1] for c in columns])
         sides = rows.classes if self.conditional else np.zeros_like(rows.classes)

@@ -7,6 +7,7 @@ import numpy as np
 
 from clipdebias._utils.labels import group_members
 from clipdebias._utils.neighbours import nearest
+from clipdebias.probes.base import Seed
 
 _CANDIDATES = 8  # nearest distinct scores, among which a partner is drawn
 
@@ -43,21 +44,42 @@ class BalancedBatchSampler:
 
     Parameters
     ----------
-    partners
-        (n, classes), as `CausalBalancing.partners_`.
-    batch_size
+    partners : (n, classes) array
+        Each row's match in every class, as `CausalBalancing.partners_`.
+    batch_size : int, default=64
         Rows before their partners are added.
-    n_partners
+    n_partners : int, default=1
         From how many other classes, drawn at random. Full balance needs all of them.
+    random_state : int, RandomState or None, default=0
+        Seeds the order and the draws.
+
+    Attributes
+    ----------
+    partners, batch_size, n_partners
+        As given.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clipdebias.probes import BalancedBatchSampler
+    >>> partners = np.array([[0, 2], [1, 2], [0, 2]])  # row 2 is the second class's only one
+    >>> [sorted(batch) for batch in BalancedBatchSampler(partners)]
+    [[0, 0, 1, 2, 2, 2]]
     """
 
     def __init__(
-        self, partners: np.ndarray, batch_size: int = 64, n_partners: int = 1, seed: int = 0
+        self,
+        partners: np.ndarray,
+        batch_size: int = 64,
+        n_partners: int = 1,
+        random_state: Seed = 0,
     ) -> None:
         if not 1 <= n_partners < partners.shape[1]:
             raise ValueError(f"n_partners must be from 1 to {partners.shape[1] - 1}")
         self.partners, self.batch_size, self.n_partners = partners, batch_size, n_partners
-        self._rng = np.random.default_rng(seed)
+        if isinstance(random_state, np.random.RandomState):
+            random_state = random_state.randint(2**31)
+        self._rng = np.random.default_rng(random_state)
 
     def __len__(self) -> int:
         return math.ceil(len(self.partners) / self.batch_size)

@@ -1,15 +1,17 @@
 """A small network on single vectors or image-question pairs: the baseline of ATE-D and TE-D."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 import torch.nn.functional as F
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from clipdebias._utils.arrays import to_numpy
 from clipdebias.probes.base import estimator
-from clipdebias.probes.trained.training import Plan, Rows
-from clipdebias.probes.trained.with_features import FeatureHead
+from clipdebias.probes.trained.base import FeatureHead
+from clipdebias.probes.trained.loop import Plan
+from clipdebias.probes.trained.rows import Rows
 
 
 class Fusion(nn.Module):
@@ -34,9 +36,20 @@ def answer_head(width: int, classes: int) -> nn.Module:
 
 @estimator
 class MLPProbe(FeatureHead):
-    """Plain training of a network with `hidden` fused features.
+    """Plain training of a small network: the baseline of `ATED` and `TED`.
 
-    X is (n, d), or pairs: an (n, 2, d) array, or a tuple of image and question embeddings.
+    X is (n, d), or pairs: an (n, 2, d) array, or a tuple of image and question embeddings, which
+    the network fuses.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clipdebias.probes import MLPProbe
+    >>> images, questions = np.random.default_rng(0).normal(size=(2, 500, 4))
+    >>> answers = np.where(images[:, 0] * questions[:, 0] > 0, "yes", "no")
+    >>> head = MLPProbe(hidden=32, epochs=5).fit((images, questions), answers)
+    >>> head.score((images, questions), answers) > 0.85
+    True
     """
 
     hidden: int = 128
@@ -45,7 +58,7 @@ class MLPProbe(FeatureHead):
     weight_decay: float = 1e-4
     _takes_any_shape = True
 
-    def _plain(self, X: Any) -> Any:
+    def _plain(self, X: ArrayLike) -> ArrayLike:
         if isinstance(X, tuple) and len(X) == 2 and np.ndim(to_numpy(X[0], "X")) == 2:
             return np.stack([to_numpy(part, "X") for part in X], axis=1)
         return super()._plain(X)

@@ -1,13 +1,17 @@
 """Project, probe, aggregate (Zhu et al., 2025)."""
 
+from __future__ import annotations
+
 from dataclasses import field, replace
-from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
 
 from clipdebias.probes.base import estimator
-from clipdebias.probes.trained.training import Plan, Rows, TrainedHead, train
+from clipdebias.probes.prompts import Prompts
+from clipdebias.probes.trained.base import TrainedHead
+from clipdebias.probes.trained.loop import Plan, train
+from clipdebias.probes.trained.rows import Rows
 from clipdebias.projection import project_out
 
 
@@ -20,21 +24,37 @@ class _SumByClass(nn.Module):
 class PPA(TrainedHead):
     """A linear head over pseudo-groups, whose weights are summed for each class.
 
-    The pseudo-groups are each class's hits and misses (`errors_`) under a biased head, which sees
-    the rows with the class prompts projected out.
+    The pseudo-groups are each class's hits and misses under a biased head, which sees the rows
+    with the class prompts projected out.
 
     Parameters
     ----------
-    class_embeddings
-        `{label: prompt vectors}`, or an array in the sorted order of the labels.
-    tau
+    tau : float
         How much of the groups' log frequency is added to the logits in training.
-    biased_decay, biased_tau
-        The biased head's weight decay, since a head that fits every row finds no minority, and its
-        own tau, for the classes' frequencies. The paper fixes that at 1.
+    biased_decay : float
+        The biased head's weight decay, since a head that fits every row finds no minority.
+    biased_tau : float
+        Its own tau, for the classes' frequencies. The paper fixes that at 1.
+
+    Attributes
+    ----------
+    errors_ : (n,) array of bool
+        The training rows that the biased head got wrong.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clipdebias.datasets.synthetic import shortcut_rows
+    >>> from clipdebias.probes import PPA
+    >>> X, y, _ = shortcut_rows(2000)
+    >>> X_rare, y_rare, _ = shortcut_rows(500, agreement=0, seed=1)  # against the shortcut
+    >>> classes = {0: -np.eye(16)[0], 1: np.eye(16)[0]}
+    >>> head = PPA(classes, epochs=5).fit(X, y)
+    >>> head.score(X_rare, y_rare) > 0.6
+    True
     """
 
-    class_embeddings: Any = field(default=None, kw_only=False)
+    class_embeddings: Prompts | None = field(default=None, kw_only=False)
     tau: float = 1.0
     biased_decay: float = 1.0
     biased_tau: float = 1.0
@@ -42,7 +62,13 @@ class PPA(TrainedHead):
     weight_decay: float = 1e-4
 
     def _plan(self, rows: Rows) -> Plan:
-        blind = replace(rows, X=project_out(rows.X, self._prototypes(self.class_embeddings)))
+        prototypes = self._prototypes(self.class_embeddings)
+        if np.linalg.matrix_rank(prototypes) == self.n_features_in_:
+            raise ValueError(
+                f"class_embeddings span all of X's {self.n_features_in_} feature(s), so nothing "
+                "would be left for PPA's biased head"
+            )
+        blind = replace(rows, X=project_out(rows.X, prototypes))
         biased, head = rows.linear_head(), rows.linear_head(2 * rows.class_count)
         head.bias.requires_grad_(False)  # or it would simply undo the offsets
         optimizer = self._sgd(biased)

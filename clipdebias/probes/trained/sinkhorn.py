@@ -5,10 +5,32 @@ from torch import Tensor
 
 
 def wasserstein(a: Tensor, b: Tensor, *, sharpness: float = 10.0, iterations: int = 10) -> Tensor:
-    """Sinkhorn's estimate of the cost of moving the (n, d) rows `a` onto the (m, d) rows `b`.
+    """Sinkhorn's estimate of the cost of moving one set of rows onto another, as a loss.
 
-    Costs are Euclidean, and the kernel is exp(-sharpness · cost / mean cost). Gradients flow
-    through the costs, not the transport plan. If either set is empty, the distance is 0.
+    Costs are Euclidean. Gradients flow through the costs, not the transport plan.
+
+    Parameters
+    ----------
+    a : (n, d) tensor
+        One set.
+    b : (m, d) tensor
+        The other.
+    sharpness : float, default=10.0
+        The kernel is exp(-sharpness · cost / mean cost).
+    iterations : int, default=10
+        Of Sinkhorn's scaling.
+
+    Returns
+    -------
+    tensor
+        One number, which is 0 if either set is empty.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from clipdebias.probes import wasserstein
+    >>> wasserstein(torch.zeros(5, 2), torch.tensor([[3.0, 4.0]]))
+    tensor(5.)
     """
     if not len(a) or not len(b):
         return a.sum() * 0 + b.sum() * 0

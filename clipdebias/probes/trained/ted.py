@@ -1,16 +1,19 @@
 """TE-D (Patil, Maharana and Bansal, 2023)."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from clipdebias.probes.base import estimator
+from clipdebias.probes.trained.loop import Plan
 from clipdebias.probes.trained.mlp import Fusion, MLPProbe, answer_head
-from clipdebias.probes.trained.training import Plan, Rows
+from clipdebias.probes.trained.rows import Rows
 
 _DISTORTION = 0.01
 
@@ -50,18 +53,36 @@ class TED(MLPProbe):
 
     Parameters
     ----------
-    rate_weight
-        The confounder's coding rate is penalised by up to this share of its own head's loss.
+    strength : float
+        The weight of the confounder's coding rate: up to this share of its own head's loss.
+
+    Attributes
+    ----------
+    confounding_ : torch.nn.Sequential
+        From standardised rows, through the confounder, to its own head's logits.
+
+    Examples
+    --------
+    >>> from clipdebias.datasets.synthetic import shortcut_rows
+    >>> from clipdebias.probes import TED
+    >>> X, y, _ = shortcut_rows(2000)
+    >>> X_rare, y_rare, _ = shortcut_rows(500, agreement=0, seed=1)  # against the shortcut
+    >>> head = TED(hidden=32, epochs=3).fit(X, y)
+    >>> float((head.predict_from_confounder(X_rare) == y_rare).mean()) < 0.5  # the shortcut
+    True
     """
 
-    rate_weight: float = 0.25
+    strength: float = 0.25
 
-    def confounder(self, X: Any) -> np.ndarray:
-        return self._through(self.confounding_[:2], X)
+    def confounder(self, X: ArrayLike) -> np.ndarray:
+        """The confounder that is taken from each row's features."""
+        rows = self._rows(X)
+        return self._through(self.confounding_[:2], rows)
 
-    def predict_from_confounder(self, X: Any) -> np.ndarray:
+    def predict_from_confounder(self, X: ArrayLike) -> np.ndarray:
         """What the confounder's own head answers."""
-        return self.classes_[self._through(self.confounding_, X).argmax(axis=1)]
+        rows = self._rows(X)
+        return self.classes_[self._through(self.confounding_, rows).argmax(axis=1)]
 
     def _plan(self, rows: Rows) -> Plan:
         fuse, split = Fusion(rows.X.shape[1:], self.hidden), _Deconfounder(self.hidden)
@@ -80,7 +101,7 @@ class TED(MLPProbe):
                     F.cross_entropy(biased(c), y[batch]),
                 )
                 rate = coding_rate(c)
-                alpha = (self.rate_weight * shortcut / rate).detach().clamp_max(1)
+                alpha = (self.strength * shortcut / rate).detach().clamp_max(1)
                 contrast = F.softplus(F.cosine_similarity(x, c) - F.cosine_similarity(x, z)).mean()
                 yield own + shortcut + alpha * rate + contrast
 

@@ -1,12 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from sklearn.model_selection import GridSearchCV
 
-from clipdebias import DebiasedProbe, LinearProbe, group_report
-
-
-def worst(head, X, y, attribute):
-    return group_report(y, head.predict(X), attribute=attribute).worst
+from clipdebias import DebiasedProbe, LinearProbe
+from tests.probes.planted import worst
 
 
 def several_shortcuts(count, agreement, seed, classes=4):
@@ -37,23 +36,24 @@ def test_each_way_to_give_the_shortcut_works_and_a_false_one_does_not(given, pla
         return DebiasedProbe().fit(train.X, train.y, **hints[given])
 
     head = fitted(train.attribute, axis=1)
-    assert worst(head, test.X, test.y, test.attribute) > 0.78  # the best possible is 0.84
+    assert worst(head, test) > 0.78  # the best possible is 0.84
     assert (head.attribute_ == train.attribute).mean() > 0.98
     if given != "some labels":  # noise completed from X is a function of X, and may be the real one
         control = fitted(rng.permutation(train.attribute), axis=5)
-        assert worst(control, test.X, test.y, test.attribute) < 0.45
+        assert worst(control, test) < 0.45
 
 
 @pytest.mark.filterwarnings("ignore:.*fewer than")
 def test_several_attributes_and_four_classes():
     X, y, attributes = several_shortcuts(6000, 0.9, seed=0)
-    test = several_shortcuts(20000, 0, seed=1)
+    test = SimpleNamespace()
+    test.X, test.y, test.attribute = several_shortcuts(20000, 0, seed=1)
     both = DebiasedProbe().fit(X, y, attribute=attributes)
-    assert worst(both, *test) > 0.85
+    assert worst(both, test) > 0.85
     assert both.attribute_.shape == (6000, 2)
-    assert worst(DebiasedProbe().fit(X, y, attribute=attributes[:, 0]), *test) < 0.6
+    assert worst(DebiasedProbe().fit(X, y, attribute=attributes[:, 0]), test) < 0.6
     mixed = [attributes[:, 0], dict(enumerate(np.eye(40)[20:24]))]
-    assert worst(DebiasedProbe().fit(X, y, attribute=mixed), *test) > 0.85
+    assert worst(DebiasedProbe().fit(X, y, attribute=mixed), test) > 0.85
 
 
 def test_probabilities_are_calibrated_on_balanced_groups(planted):
@@ -79,7 +79,7 @@ def test_it_fits_and_warns_with_empty_groups(planted):
     kept = (train.y == 0) | (train.attribute == 1)
     with pytest.warns(UserWarning, match=r"1 / 0 \(0\); their accuracy is not established"):
         head = DebiasedProbe().fit(train.X[kept], train.y[kept], attribute=train.attribute[kept])
-    assert worst(head, test.X, test.y, test.attribute) > 0.7  # the other class shows the shortcut
+    assert worst(head, test) > 0.7  # the other class shows the shortcut
 
     with pytest.warns(UserWarning, match="cannot be told from the class"):
         head = DebiasedProbe().fit(train.X, train.y, attribute=train.y)
