@@ -66,7 +66,7 @@ def documented(cls: type[T]) -> type[T]:
     attributes = {k: v for doc in inherited for k, v in entries(doc, "Attributes").items()}
     cls.__doc__ = _rewritten(cls.__doc__, _parameters(cls, inherited), [*attributes.values()])
     for name in vars(cls):
-        method = None if name.startswith("_") else getattr(cls, name)
+        method = None if name.startswith("_") else inspect.unwrap(getattr(cls, name))
         if inspect.isfunction(method) and (doc := method.__doc__):
             method.__doc__ = _rewritten(doc, _parameters(method, [doc]), [])
     return cls

@@ -33,7 +33,7 @@ def named_prototypes(
             f"{name} has {len(labels)} class(es), but needs two or more and each of "
             f"{owner}'s {list(seen[:10])}; give it as {{label: prompt vectors}}"
         )
-    return labels, class_prototypes(prompts)
+    return labels, class_prototypes(prompts, name)
 
 
 def prototypes_of(labels: Sequence[Hashable], prompts: Prompts, width: int) -> np.ndarray:

@@ -15,19 +15,18 @@ if TYPE_CHECKING:
 Ensembles: TypeAlias = "Collection[ArrayLike] | Tensor"  # a vector, or several, for each class
 
 
-def class_prototypes(class_embeddings: Ensembles) -> np.ndarray:
+def class_prototypes(class_embeddings: Ensembles, name: str = "class_embeddings") -> np.ndarray:
     """One unit vector for each class: its prompt, or the mean of its ensemble's unit vectors."""
     if len(class_embeddings) == 0:
-        raise ValueError("class_embeddings must hold a vector, or several, for each class")
+        raise ValueError(f"{name} must hold a vector, or several, for each class")
     ensembles = {
-        f"class {index}": as_matrix(prompts, "class_embeddings")
-        for index, prompts in enumerate(class_embeddings)
+        f"class {index}": as_matrix(prompts, name) for index, prompts in enumerate(class_embeddings)
     }
-    require_same_width(**{name: prompts.shape for name, prompts in ensembles.items()})
-    for name, prompts in ensembles.items():
-        require_finite(prompts, f"{name} of class_embeddings")
+    require_same_width(**{which: prompts.shape for which, prompts in ensembles.items()})
+    for which, prompts in ensembles.items():
+        require_finite(prompts, f"{which} of {name}")
         if not prompts.any():
-            raise ValueError(f"{name} of class_embeddings is empty or zero")
+            raise ValueError(f"{which} of {name} is empty or zero")
     return unit(np.stack([unit(prompts).mean(axis=0) for prompts in ensembles.values()]))
 
 

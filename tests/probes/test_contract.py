@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from clipdebias import probes
+from clipdebias.probes.docstrings import entries
 from tests.probes.heads import HEADS, USES, needed_labels, quick_settings, vector_settings
 
 NAMES = np.array(["ant", "bee", "cat"])
@@ -59,6 +60,8 @@ def test_a_head_is_a_classifier_that_answers_in_the_users_labels(name, form, cla
         assert head.fit(X, y, **case.given) is head
     assert torch.equal(state, torch.get_rng_state())
     assert all(value is settings[key] for key, value in head.get_params().items())
+    described = ", ".join(entries(type(head).__doc__, "Attributes")).split(", ")
+    assert {key for key in vars(head) if key.endswith("_")} <= set(described)
 
     predicted, probabilities, scores = (getattr(head, method)(X) for method in METHODS)
     assert head.classes_.tolist() == NAMES[:classes].tolist()

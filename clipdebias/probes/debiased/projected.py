@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable
 from dataclasses import field
 from numbers import Integral
 from typing import Literal, Self
@@ -13,7 +14,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from clipdebias._utils.arrays import to_numpy
-from clipdebias._utils.labels import label_array
+from clipdebias._utils.labels import encode_labels
 from clipdebias.probes.base import Head, Seed, class_scores, estimator
 from clipdebias.probes.debiased.margins import balancing_offsets
 from clipdebias.probes.linear import LinearProbe
@@ -78,7 +79,7 @@ class ProjectedProbe(Head):
     pool: ArrayLike | None = None
     source: Literal["random", "nearest", "matched", "all", "own"] = "random"
     k: int = 3
-    pool_labels: ArrayLike | None = None
+    pool_labels: Iterable[Hashable] | None = None
     normalize: bool = True
     random_state: Seed = 0
 
@@ -95,12 +96,7 @@ class ProjectedProbe(Head):
         Projecting shrinks a linear head's scores but not its intercepts. With the rows' own
         `background`, the intercepts are set again, to treat the projected classes alike.
         """
-        if self.source not in _SOURCES:
-            raise ValueError(f"source must be one of {_SOURCES}, not {self.source!r}")
-        if self.source != "own" and self.pool is None:
-            raise ValueError(f"source={self.source!r} needs pool=, embeddings of backgrounds")
-        if self.source == "matched" and self.pool_labels is None:
-            raise ValueError("source='matched' needs pool_labels=")
+        self._check_source()
         if self.source != "own" and background is not None:
             raise ValueError("ProjectedProbe would ignore background= without source='own'")
         X, classes = self._training_rows(X, y)
@@ -164,9 +160,18 @@ class ProjectedProbe(Head):
         rows = self.project(X, attribute=attribute, background=background)
         return self.head_.decision_function(rows)
 
+    def _check_source(self) -> None:
+        if self.source not in _SOURCES:
+            raise ValueError(f"source must be one of {_SOURCES}, not {self.source!r}")
+        if self.source != "own" and self.pool is None:
+            raise ValueError(f"source={self.source!r} needs pool=, embeddings of backgrounds")
+        if self.source == "matched" and self.pool_labels is None:
+            raise ValueError("source='matched' needs pool_labels=")
+
     def _projected(
         self, X: np.ndarray, attribute: ArrayLike | None, background: ArrayLike | None
     ) -> np.ndarray:
+        self._check_source()  # again, as the source may be changed without fitting again
         for name, value, source in (
             ("attribute", attribute, "matched"),
             ("background", background, "own"),
@@ -189,12 +194,10 @@ class ProjectedProbe(Head):
         seed = (
             int(self.random_state) if isinstance(self.random_state, Integral) else self._drawn_seed
         )
-        if self.source == "random":
+        if self.source == "random" or self.pool_labels is None:
             return random_backgrounds(X, self.pool, self.k, seed=seed)
-        labels, offered = (
-            label_array(attribute, "attribute"),
-            label_array(self.pool_labels, "pool_labels"),
-        )
+        values, codes = encode_labels(attribute, "attribute", len(X))
+        labels = np.fromiter(values, object)[codes]
         return matched_backgrounds(
-            X, self.pool, self.k, labels=labels.ravel(), pool_labels=offered.ravel(), seed=seed
+            X, self.pool, self.k, labels=labels, pool_labels=self.pool_labels, seed=seed
         )

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from clipdebias._utils.arrays import as_matrix, require_finite, require_same_width
 from clipdebias.probes.base import estimator
 from clipdebias.probes.prompted.zero_shot import ZeroShotClassifier
-from clipdebias.probes.prompts import Prompts, named_prototypes, pair_differences
+from clipdebias.probes.prompts import Prompts, pair_differences
 from clipdebias.projection import project_out
+from clipdebias.projection.zero_shot import class_prototypes
 
 
 @estimator
@@ -37,7 +38,7 @@ class OrthProj(ZeroShotClassifier):
 
     def _corrected(self, prototypes: np.ndarray) -> np.ndarray:
         if isinstance(self.spurious, Mapping):
-            directions = named_prototypes(self.spurious, name="spurious")[1]
+            directions = class_prototypes(list(self.spurious.values()), "spurious")
         else:
             directions = as_matrix(self.spurious, "spurious")
         require_same_width(class_embeddings=prototypes.shape, spurious=directions.shape)

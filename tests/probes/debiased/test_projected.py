@@ -61,3 +61,14 @@ def test_it_has_only_the_methods_of_its_head(planted):
     assert probe.fit(X, y).score(X[:100], y[:100], background=AXES[[5] * 100]) > 0.8
     with pytest.raises(ValueError, match="this head has none"):
         probe.fit(X, y, background=X)
+
+
+def test_matched_takes_the_attribute_as_a_column_or_one_hot(planted):
+    train, pool = planted.train, AXES[[1, 5]]
+    probe = ProjectedProbe(LinearProbe(C=1), pool=pool, pool_labels=[0, 1], source="matched", k=1)
+    probe.fit(train.X, train.y)
+    for attribute in train.attribute[:, None], np.eye(2)[train.attribute]:
+        removed = probe.project(train.X, attribute=attribute)[:, [1, 5]] == 0
+        np.testing.assert_array_equal(removed, np.eye(2)[train.attribute])
+    with pytest.raises(ValueError, match="needs pool_labels"):
+        probe.set_params(pool_labels=None).predict(train.X, attribute=train.attribute)
