@@ -38,6 +38,7 @@ class Prepared:
 def prepare(
     data: Rows, given: Encoder | Options, subject: str | None, prompts: Sequence[str], seed: int
 ) -> Prepared:
+    assert data.label is not None
     names, classes = np.unique(data.label, return_inverse=True)
     _check_labels(data, names)
     encoder = _encoder_for(data, given, bool(prompts))
@@ -93,6 +94,7 @@ def _check_labels(data: Rows, names: np.ndarray) -> None:
 
 
 def _require_training_rows(data: Rows, split: np.ndarray) -> None:
+    assert data.label is not None
     if len(unseen := np.setdiff1d(data.label, data.label[split == "train"])):
         path = data.paths[np.argmax(data.label == unseen[0])]
         raise ValueError(f"no training image has the label {str(unseen[0])!r}, which {path} has")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -31,13 +32,22 @@ def _tables(given: list[str] | None, known: Sequence[str], methods: object = Non
 
 
 def _show(sections: Iterable[str], out: Path | None) -> None:
-    from clipdebias._utils.outputs import replacing
+    from clipdebias._utils.outputs import replacing, require_replaceable
 
+    if out:
+        require_replaceable(out, _holds_tables, "the tables that `bench` wrote")
     with replacing(out) if out else nullcontext() as file:
         for text in sections:
             print(text, flush=True)
             if file:
                 file.write(f"{text}\n".encode())
+
+
+def _holds_tables(file: Path) -> bool:
+    """Whether it has nothing but headings, tables and notes, as a page with prose has not."""
+    with open(file, "rb") as stream:
+        starts = (line[:2] for line in stream if line.strip())
+        return [*islice(starts, 2)] == [b"##", b"| "] and set(starts) <= {b"##", b"| ", b"- "}
 
 
 @bench.command()

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -13,8 +12,12 @@ from clipdebias.cli.options import EncoderOptions, make_encoder, with_encoder_op
 
 Input = Annotated[
     Path,
-    Argument(metavar="INPUT", exists=True, help="A folder, a table with a path column, and so on."),
+    Argument(metavar="INPUT", exists=True, help="A folder, a table, a tar file, and so on."),
 ]
+PathColumn = Annotated[
+    str | None, Option(metavar="COLUMN", help="The column that names or holds the images.")
+]
+SkipBad = Annotated[bool, Option("--skip-bad", help="Go on past unreadable images.")]
 
 app = typer.Typer(
     help="Find and remove the shortcuts of classifiers on frozen CLIP embeddings.",
@@ -84,13 +87,24 @@ def predict(
     folder: Annotated[Path, Argument(exists=True, help="An audit's folder.")],
     source: Input,
     out: Annotated[Path, Option(help="The CSV file for path, label and probability.")],
+    path: PathColumn = None,
+    skip_bad: SkipBad = False,
 ) -> None:
     """Apply an audit's classifier to new images."""
     from clipdebias.auditing.classifier import load_classifier
     from clipdebias.auditing.predict import predict_to_file
 
-    count = predict_to_file(load_classifier(folder), source, out, **options)
-    print(f"Wrote {count:,} predictions to {out}")
+    count, skipped = predict_to_file(
+        load_classifier(folder),
+        source,
+        out,
+        path=path,
+        skip_bad=skip_bad,
+        on_reading=_say,
+        **options,
+    )
+    _name_skipped(skipped)
+    _say(f"Wrote {count:,} predictions to {out}")
 
 
 @app.command()
@@ -99,25 +113,43 @@ def embed(
     options: EncoderOptions,
     source: Input,
     out: Annotated[Path, Option(help="An .npz file, or a folder for shards.")],
-    skip_bad: Annotated[bool, Option("--skip-bad", help="Leave out unreadable images.")] = False,
+    path: PathColumn = None,
+    label: Annotated[str | None, Option(help="The column to store as the label.")] = None,
+    split: Annotated[str | None, Option(help="The column to store as the split.")] = None,
+    skip_bad: SkipBad = False,
     shard_size: Annotated[int, Option(min=1, help="Images in a shard; a tar is one.")] = 10_000,
     ray: Annotated[bool, Option("--ray", help="Run on Ray: local, or $RAY_ADDRESS.")] = False,
     workers: Annotated[int | None, Option(min=1, help="With --ray, how many actors.")] = None,
 ) -> None:
-    """Embed images or WebDataset tar files, and save the vectors."""
+    """Embed images, and save the vectors with their labels and other columns."""
     from clipdebias.io.embedding import embed
 
-    runner = None
-    if ray:
-        from clipdebias.io.cluster import fill_on_ray
-
-        runner = partial(fill_on_ray, workers=workers)
-    count, skipped = embed(
-        make_encoder(options), source, out, skip_bad=skip_bad, shard_size=shard_size, runner=runner
+    written = embed(
+        source,
+        out,
+        encoder=make_encoder(options),
+        path=path,
+        label=label,
+        split=split,
+        skip_bad=skip_bad,
+        shard_size=shard_size,
+        ray=ray,
+        workers=workers,
+        on_reading=_say,
     )
-    for reason in skipped:
+    _name_skipped(written.skipped)
+    _say(str(written))
+
+
+def _say(text: str) -> None:
+    """Print at once, even where the terminal's encoding lacks a letter of the user's."""
+    encoding = sys.stdout.encoding
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def _name_skipped(reasons: list[str]) -> None:
+    for reason in reasons:
         print(f"Skipped: {reason}", file=sys.stderr)
-    print(f"Wrote {count:,} of {count + len(skipped):,} embeddings to {out}")
 
 
 @app.command()

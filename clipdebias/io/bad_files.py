@@ -13,11 +13,9 @@ def require_readable(reasons: Collection[str], skip_bad: bool = False) -> None:
     if skip_bad or not reasons:
         return
     if len(reasons) == 1:
-        raise BadImageError(f"{next(iter(reasons))}; mend it, or go on without it by --skip-bad")
+        raise BadImageError(f"{next(iter(reasons))}; mend it, or give --skip-bad")
     lines = list(islice(reasons, _MOST_NAMED))
     if len(reasons) > _MOST_NAMED:
         lines.append(f"and {len(reasons) - _MOST_NAMED:,} more")
-    heading = (
-        f"{len(reasons):,} images cannot be read; mend them, or go on without them by --skip-bad:"
-    )
+    heading = f"{len(reasons):,} images cannot be read; mend them, or give --skip-bad:"
     raise BadImageError("\n  ".join([heading, *lines]))

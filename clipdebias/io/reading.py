@@ -1,198 +1,305 @@
-"""A user's labelled images or embeddings, from whichever form they come in."""
+"""From any input to one table of rows."""
 
 import os
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 
-from clipdebias._utils.arrays import as_matrix, is_tensor, require_finite
-from clipdebias.encoding.sources import list_images
-from clipdebias.io.inputs import LABEL_COLUMNS, list_archives
-from clipdebias.io.opening import holds_embeddings, load_embeddings
+from clipdebias._utils.arrays import as_matrix, require_finite
+from clipdebias.io import classes
+from clipdebias.io.account import account
+from clipdebias.io.cells import Columns, given_cells, one_spelling, spelling_key
+from clipdebias.io.folders import side_by_side
+from clipdebias.io.given_splits import find_split, usual_splits
+from clipdebias.io.layouts import Input, list_input
+from clipdebias.io.listing import Listing
+from clipdebias.io.names import SPLIT_CELLS
+from clipdebias.io.opening import load_embeddings
 from clipdebias.io.rows import Rows
-from clipdebias.io.splits import SPLIT_NAMES
-from clipdebias.io.stored import StoredEmbeddings
-from clipdebias.io.tables import Table, is_frame, read_table
+from clipdebias.io.stored import StoredEmbeddings, unnamed
+from clipdebias.io.tables import is_frame
 
-_WHOLE = re.compile(r"^(-?\d+)[.,]0$")  # as pandas saves a column of whole numbers with a gap
+Column: TypeAlias = str | ArrayLike  # its name, or a value for each row
+Attributes: TypeAlias = Column | Sequence[str] | Mapping[str, ArrayLike]
+Embeddings: TypeAlias = str | os.PathLike[str] | ArrayLike
 
 
 def load_labelled(
-    source: Any,
-    label: Any = None,
-    attribute: Any = None,
-    split: Any = None,
-    embeddings: Any = None,
+    source: Input,
+    label: Column | None = None,
+    attribute: Attributes | None = None,
+    split: Column | None = None,
+    embeddings: Embeddings | None = None,
+    *,
+    path: str | None = None,
 ) -> Rows:
-    """A dataset's rows, with their labels."""
-    given = {"label": label, "attribute": attribute, "split": split, "embeddings": embeddings}
-    return read_rows(source, **given, needs_labels=True)
+    """Read a dataset's pictures, labels and splits, from the layout that it comes in.
+
+    No picture is decoded. Anything that is left out or doubtful gets a warning.
+
+    Parameters
+    ----------
+    source : path, DataFrame or array
+        A folder, a table, Parquet or tar files with the pictures inside, or embeddings, stored or
+        as an array. docs/input.md has every layout.
+    label, split : str or array_like, optional
+        A column's name, or a value for each row. By default they are looked for.
+    attribute : str, list of str, array_like or dict, optional
+        Suspects for a shortcut: one or more columns' names, a value for each row, or a dictionary
+        of such values by name.
+    embeddings : path or array_like, optional
+        The pictures' embeddings: stored ones, which are matched by path, or an array in row order.
+    path : str, optional
+        The column that names or holds the pictures. By default it is looked for.
+
+    Returns
+    -------
+    Rows
+        With `paths`, `images`, `label`, `attribute`, `split` and the other `columns`. Print it to
+        see how the input was read.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from PIL import Image
+    >>> from clipdebias import load_labelled
+    >>> for name in "train/cat", "train/dog", "test/cat":
+    ...     Path("pets", name).mkdir(parents=True)
+    ...     Image.new("RGB", (8, 8)).save(f"pets/{name}/1.png")
+    >>> load_labelled("pets")
+    Read 3 pictures from a folder, with labels from folders.
+    2 classes: cat 2, dog 1. Splits: train 2, test 1.
+    """
+    listing = list_for(source, path, label, split, attribute, embeddings is None, True)
+    rows = rows_of(listing, label, split, attribute, embeddings, needs_labels=True)
+    for warning in listing.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return rows
 
 
 def read_rows(
-    source: Any,
+    source: Input,
     *,
     path: str | None = None,
-    label: Any = None,
-    split: Any = None,
-    attribute: Any = None,
-    embeddings: Any = None,
+    label: Column | None = None,
+    split: Column | None = None,
+    attribute: Attributes | None = None,
+    embeddings: Embeddings | None = None,
     needs_labels: bool = False,
     skip_bad: bool = False,
 ) -> Rows:
-    """Each of `label`, `attribute` and `split` is a column's name, or has a value for each row."""
-    if isinstance(attribute, list) and len(attribute) < 2:
-        attribute = attribute[0] if attribute else None
-    given = dict(zip(LABEL_COLUMNS, (label, attribute, split), strict=True))
-    names = {role: name for role, name in given.items() if isinstance(name, str)}
-    stored = None
-    if is_frame(source):
-        table = _read(source, given)
-    elif not isinstance(source, str | os.PathLike):
-        rows = as_matrix(source, "the embeddings")
-        stored = StoredEmbeddings(rows, {"path": list(map(str, range(len(rows))))}, None)
-        table = _of_columns(stored.columns, None, names)
-    elif holds_embeddings(Path(source)):
-        stored = load_embeddings(source)
-        table = _of_columns(stored.columns, Path(source), names)
-    elif list_archives(Path(source)):
-        raise ValueError(f"{source} holds tar files: embed them first, and give the embeddings")
-    elif os.path.isdir(source):
-        table = _of_columns({"path": list_images(source)}, Path(source), names)
-    else:
-        table = _read(source, given)
+    """`load_labelled` for the commands, which print `reading` in place of warnings.
 
-    for role, values in given.items():
-        if values is not None and role not in names:
-            table.columns[role] = _as_cells(values, role, len(table.lines))
-    if "label" not in table.columns:
-        table.columns.update(_from_folders(table, source, is_stored=stored is not None))
-    if embeddings is not None:
-        stored = _matched(table, embeddings)
+    Unless it `needs_labels`, every row is kept, and labels that cannot be read are only mentioned.
+    With `skip_bad`, a missing file is left for the encoder to report.
+    """
+    needs_files = embeddings is None and not skip_bad
+    listing = list_for(source, path, label, split, attribute, needs_files, needs_labels)
+    return rows_of(listing, label, split, attribute, embeddings, needs_labels=needs_labels)
+
+
+def list_for(
+    source: Input,
+    path: str | None,
+    label: Column | None,
+    split: Column | None,
+    attribute: Attributes | None,
+    needs_files: bool,
+    needs_labels: bool,
+) -> Listing:
+    """The first step of `read_rows`: the cells as they were written."""
+    given = [label, split, *_possible_names(attribute)]
+    expected = [name for name in given if isinstance(name, str) and not classes.is_derived(name)]
+    return list_input(source, path, expected, needs_files=needs_files, needs_labels=needs_labels)
+
+
+def rows_of(
+    listing: Listing,
+    label: Column | None = None,
+    split: Column | None = None,
+    attribute: Attributes | None = None,
+    embeddings: Embeddings | None = None,
+    *,
+    needs_labels: bool = False,
+) -> Rows:
+    """The second step of `read_rows`: what the cells mean."""
+    named = _attributes(listing, attribute)
+    others = {name: cells for name, cells in listing.table.columns.items() if name not in named}
+    stored = listing.stored if embeddings is None else _matched(listing, embeddings)
     if stored is not None:
         require_finite(stored.embeddings, "the embeddings")
-    elif not skip_bad and (
-        absent := [r for r, path in enumerate(table.columns["path"]) if not os.path.isfile(path)]
-    ):
-        others = f" ({len(absent) - 1} more are missing)" if absent[1:] else ""
-        raise table.fault(absent[0], f"there is no file {table.columns['path'][absent[0]]}{others}")
-    labels, values, splits = _labels(table)
-    columns = {} if values is None else {names.get("attribute", "attribute"): values}
-    paths = table.columns["path"]
-    return Rows(
-        paths,
-        None if stored and embeddings is None else paths,
-        labels,
-        splits,
-        columns,
-        [] if attribute is None else list(columns),
-        reading=f"Read {len(paths):,} rows.",
-        embeddings=stored.embeddings if stored else None,
-        encoder=stored.encoder if stored else None,
-    )
+    rows = Rows(listing.paths, listing.images, None, None, {}, list(named))
+    if stored is not None:
+        rows = replace(rows, embeddings=stored.embeddings, encoder=stored.encoder)
 
+    origin, left_out = None, list[int]()
+    try:
+        rows, others, origin, left_out = _labelled(rows, listing, dict(others), label, split)
+    except ValueError as error:
+        if needs_labels or label is not None or split is not None:
+            raise
+        if not isinstance(error, classes.NoLabels):
+            listing.warnings.append(f"no labels were read, as {error}")
+        elif listing.tree.split:
+            rows = replace(rows, split=np.array(listing.tree.split))
 
-def _read(source: Any, given: dict[str, Any]) -> Table:
-    """A table's columns, by role."""
-    names = {r: v or r for r, v in given.items() if v is None or isinstance(v, str)}
-    needed = [name for role, name in names.items() if role == "label" or given[role]]
-    table = read_table(source, ["path", *needed], list(names.values()), gaps=list(names.values()))
-    columns = {role: table.columns[name] for role, name in names.items() if name in table.columns}
-    return replace(table, columns=columns | {"path": table.paths("path")})
-
-
-def _of_columns(columns: dict[str, list[str]], file: Path | None, names: dict[str, str]) -> Table:
-    if absent := [name for name in names.values() if name not in columns]:
-        raise ValueError(f"{file or 'an array'} has no {absent[0]!r} column; give a table that has")
-    wanted = {role: names.get(role, role) for role in ("path", *LABEL_COLUMNS)}
-    by_role = {role: columns[name] for role, name in wanted.items() if name in columns}
-    return Table(file, range(len(columns["path"])), by_role, "row")
-
-
-def _as_cells(values: Any, role: str, count: int) -> list[str]:
-    column = np.asarray(values.cpu() if is_tensor(values) else values, object)
-    if column.shape != (count,):
-        raise ValueError(f"{role} must have a value for each of {count} rows, not {column.shape}")
-    frame = pd.DataFrame({"row": range(count), role: column})
-    return read_table(frame, [role], gaps=[role]).columns[role]
-
-
-def _from_folders(table: Table, source: Any, is_stored: bool) -> dict[str, list[str]]:
-    """Labels from CLASS/... or SPLIT/CLASS/... under the folder."""
-    paths = table.columns["path"]
-    root = os.path.commonpath([os.path.dirname(p) for p in paths]) if is_stored else source
-    folders = [Path(path).relative_to(root).parts[:-1] for path in paths]
-    if not any(folders):
-        raise ValueError(
-            f"{table.file or 'the array'} has no labels: give them, or a table with a label "
-            "column, or put each class's images in a subfolder"
+    columns = {name: one_spelling(cells) for name, cells in others.items() if name != "json"}
+    if (found := rows.label) is not None:
+        names = set(map(spelling_key, set(found.tolist()) - {""}))
+        columns = {
+            name: values
+            for name, values in columns.items()
+            if name == "attribute" or not classes.restates(name, values, found, names)
+        }
+    rows = replace(rows, columns={n: one_spelling(cells) for n, cells in named.items()} | columns)
+    if left_out:
+        fate = "are left out" if needs_labels else "have no label"
+        listing.warnings.append(
+            f"{len(left_out):,} picture(s) {fate}, as they are outside the split folders or the "
+            f"tables; the first is {listing.paths[left_out[0]]}"
         )
-    tops = {folder[0].casefold() for folder in folders if folder}
-    has_splits = all(top in SPLIT_NAMES and top.isalpha() for top in tops)
-    for path, folder in zip(paths, folders, strict=True):
-        if len(folder) <= has_splits:
-            raise ValueError(f"{path} is not in a class's subfolder, so it has no label")
-    names = (folder[has_splits].strip() for folder in folders)
-    columns = {"label": [name.encode(errors="backslashreplace").decode() for name in names]}
-    if has_splits and "split" not in table.columns:
-        columns["split"] = [folder[0] for folder in folders]
-    return columns
+    if left_out and needs_labels:
+        rows = rows.take(np.delete(np.arange(len(rows)), left_out))
+    return replace(rows, reading=account(rows, listing.layout, origin, listing.warnings))
 
 
-def _matched(table: Table, embeddings: Any) -> StoredEmbeddings:
-    """Embeddings in the table's order: an array as it is, or stored ones by their paths."""
-    paths = table.columns["path"]
-    if not isinstance(embeddings, str | os.PathLike):
-        rows = as_matrix(embeddings, "embeddings")
-        if len(rows) != len(paths):
-            raise ValueError(f"embeddings has {len(rows)} rows for {len(paths)} images")
-        return StoredEmbeddings(rows, {"path": paths}, None)
-    stored = load_embeddings(embeddings)
+def _labelled(
+    rows: Rows, listing: Listing, others: Columns, label: Column | None, split: Column | None
+) -> tuple[Rows, Columns, str, list[int]]:
+    """The rows with labels and splits, the unused columns, the labels' origin, and the strays."""
+    count, found = len(rows), None
+    if isinstance(label, str):
+        found = classes.named_labels(listing, label)
+    elif label is not None:
+        found = classes.Labels(given_cells(label, "label", count), "the values given")
+    for name in found.columns if found else ():
+        others.pop(name, None)
+
+    column: str | None = None
+    sides: list[str] | None
+    if isinstance(split, str):
+        column, sides = classes.named_column(listing, split)
+    elif split is not None:
+        column, sides = "split", given_cells(split, "split", count)
+    else:
+        column, sides = find_split(listing, others)
+    others.pop(column or "", None)
+
+    found = found or classes.find_labels(listing, others, None if column else sides)
+    others = {name: cells for name, cells in others.items() if name not in found.columns}
+    sides, strays = _strays(listing, found, sides or found.split, is_column=column is not None)
+    cells = ["" if row in strays else cell for row, cell in enumerate(found.cells)]
+    labels = one_spelling(cells, partial(side_by_side, listing.paths)).astype(str)
+    splits = None if sides is None else np.array(usual_splits(listing, sides, strays))
+    is_missing = (labels == "") & (True if splits is None else splits == "train")
+    if is_missing.any():
+        raise listing.fault(int(is_missing.argmax()), "the label is missing")
+    if not any(cells):
+        raise classes.NoLabels(f"{listing.table} has no labels: {found.origin} is empty")
+    classes.require_one_label_each(listing, labels)
+    _add_doubts(listing, found, labels, others)
+    return replace(rows, label=labels, split=splits), others, found.origin, sorted(strays)
+
+
+def _strays(
+    listing: Listing, labels: classes.Labels, sides: list[str] | None, is_column: bool
+) -> tuple[list[str] | None, set[int]]:
+    """The splits, and the pictures that are in a dataset's folder but no part of it."""
+    if sides is not None and listing.unlisted and is_column:
+        sides, in_folders = list(sides), listing.tree.split
+        for row in listing.unlisted:
+            sides[row] = sides[row] or (in_folders[row] if in_folders else "")
+    strays = {
+        row
+        for row in listing.unlisted
+        if (sides is not None and not sides[row])
+        or (not labels.cells[row] and (sides is None or sides[row] == "train"))
+    }
+    if sides is not None and "" in sides:
+        blank = [row for row, side in enumerate(sides) if not side]
+        if not is_column:
+            strays.update(blank)
+        elif listing.stored is not None:  # as `embed` stores strays
+            strays.update(row for row in blank if not labels.cells[row])
+    if strays:
+        sides = [
+            "" if r in strays else s for r, s in enumerate(sides or ["train"] * len(labels.cells))
+        ]
+    return sides, strays
+
+
+def _add_doubts(
+    listing: Listing, found: classes.Labels, label: np.ndarray, others: Columns
+) -> None:
+    """Warn of other readings, and make a column of the level of folders that is not the label."""
+    if listing.boxes:
+        listing.warnings.append(f"the boxes ({listing.boxes}) are not used, but whole pictures")
+    if found.origin == "folders":
+        names = [name for name in set(label.tolist()) if spelling_key(name) in SPLIT_CELLS]
+        if len(names) > 1:
+            listing.warnings.append(
+                f"the folders {' and '.join(sorted(names))} were taken for classes, as many "
+                "pictures lie beside them; if they are splits, move the others away"
+            )
+    tree = listing.tree
+    is_from_tree = (
+        found.origin == "folders" or found.cells is tree.folder or found.cells is tree.subfolder
+    )
+    if is_from_tree and tree.folder and tree.subfolder and tree.is_crossed:
+        if found.cells is tree.subfolder:
+            others.setdefault("folder", tree.folder)
+        else:
+            others.setdefault("subfolder", tree.subfolder)
+        if found.origin == "folders":
+            shared = ", ".join(sorted(set(tree.subfolder) - {""})[:3])
+            listing.warnings.append(
+                f"the class folders share their subfolders ({shared}, ...); if those are the "
+                "classes, give --label subfolder"
+            )
+
+
+def _attributes(listing: Listing, attribute: Attributes | None) -> Columns:
+    count = len(listing.paths)
+    if attribute is None or (isinstance(attribute, list | tuple) and not attribute):
+        return {}
+    if isinstance(attribute, Mapping) or is_frame(attribute):
+        return {str(n): given_cells(values, str(n), count) for n, values in attribute.items()}
+    if names := _possible_names(attribute):
+        known = (listing.table.find(name) or classes.is_derived(name) for name in names)
+        if isinstance(attribute, str) or len(names) != count or all(known):
+            return dict(classes.named_column(listing, name) for name in names)
+    return {"attribute": given_cells(attribute, "attribute", count)}
+
+
+def _possible_names(attribute: Attributes | None) -> list[str]:
+    """Names of columns are all different, which a value for each row seldom is."""
+    names = list(attribute) if isinstance(attribute, list | tuple) else [attribute]
+    texts = [name for name in names if isinstance(name, str)]
+    return texts if len(set(texts)) == len(names) else []
+
+
+def _matched(listing: Listing, embeddings: Embeddings) -> StoredEmbeddings:
+    """Embeddings in the rows' order: stored ones by their paths, or an array as it is."""
+    paths = listing.paths
+    if isinstance(embeddings, str | os.PathLike):
+        stored = load_embeddings(embeddings)
+    else:
+        stored = unnamed(as_matrix(embeddings, "embeddings"))
+    if all(path == str(row) for row, path in enumerate(stored.paths)):
+        if len(stored.paths) != len(paths):
+            raise ValueError(f"embeddings has {len(stored.paths)} rows for {len(paths)} images")
+        return stored
     places = {os.path.abspath(path): row for row, path in enumerate(stored.paths)}
     found = [places.get(os.path.abspath(path), -1) for path in paths]
     if -1 in found:
         row = found.index(-1)
-        problem = f"{embeddings} has no row for {paths[row]}; its paths are like {stored.paths[0]}"
-        raise table.fault(row, problem)
+        problem = (
+            f"{embeddings!s} has no row for {paths[row]}; its paths are like {stored.paths[0]}"
+        )
+        raise listing.fault(row, problem)
     return StoredEmbeddings(stored.embeddings[found], {"path": paths}, stored.encoder)
-
-
-def _labels(table: Table) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
-    cells = table.columns
-    if "" in cells["label"]:
-        raise table.fault(cells["label"].index(""), "the label is missing")
-    attribute = _one_spelling(cells["attribute"]) if any(cells.get("attribute", [])) else None
-    split = None
-    if "split" in cells:
-        split = _mapped(cells["split"], lambda cell: SPLIT_NAMES.get(_spelling_key(cell), ""))
-        if len(unknown := np.flatnonzero(split == "")):
-            problem = (
-                f"the split is {cells['split'][unknown[0]]!r}, not train, val or test (0, 1, 2)"
-            )
-            raise table.fault(unknown[0], problem)
-    return _one_spelling(cells["label"]), attribute, split
-
-
-def _one_spelling(cells: Sequence[str]) -> np.ndarray:
-    """Labels that differ only in case, spacing or a final ".0" take their commonest spelling."""
-    counts = Counter(cells)
-    ranked = sorted(counts, key=lambda cell: (counts[cell], -len(cell), cell))
-    usual = {_spelling_key(cell): _WHOLE.sub(r"\1", cell) for cell in ranked}
-    return _mapped(cells, lambda cell: usual[_spelling_key(cell)])
-
-
-def _spelling_key(cell: str) -> str:
-    plain = " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
-    return _WHOLE.sub(r"\1", plain.replace("\N{MINUS SIGN}", "-"))
-
-
-def _mapped(cells: Sequence[str], change: Callable[[str], str]) -> np.ndarray:
-    codes, distinct = pd.factorize(np.array(cells, object))
-    return np.array([change(cell) for cell in distinct])[codes]

@@ -3,11 +3,6 @@
 import numpy as np
 
 SPLITS = ("train", "validation", "test")
-SPLIT_NAMES = {
-    **dict.fromkeys(("0", "train", "training"), "train"),
-    **dict.fromkeys(("1", "val", "valid", "validation", "dev"), "validation"),
-    **dict.fromkeys(("2", "test", "testing"), "test"),
-}
 _HELD_OUT = 0.2
 
 

@@ -1,70 +1,81 @@
-"""Embeddings with their metadata, and the running of a job that makes them."""
+"""Embeddings with their metadata."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from clipdebias.encoding.encoder import Encoder
 from clipdebias.encoding.provenance import Description
-from clipdebias.io.inputs import Job, Record
+from clipdebias.io.cells import Columns, stacked
 
 
 @dataclass(frozen=True)
 class Skipped:
-    row: int  # in the input, from 0
+    """A picture that could not be read, and was left out.
+
+    Attributes
+    ----------
+    row : int
+        Its position in the input, from 0.
+    path : str
+        Its file.
+    reason : str
+        Why, if that was stored.
+    """
+
+    row: int
     path: str
     reason: str
 
 
 @dataclass(frozen=True, eq=False)
 class StoredEmbeddings:
-    """What `load_embeddings` returns."""
+    """Embeddings with what was stored beside them, as `load_embeddings` returns them.
+
+    Attributes
+    ----------
+    embeddings : ndarray
+        (n, d).
+    paths : list of str
+        Each row's file, or its number if none was stored.
+    columns : dict of str to list of str
+        `path`, any of `label`, `attribute` and `split`, and the input's other columns, as text.
+    encoder : dict or None
+        The description of the encoder, or None if another program made them.
+    skipped : list of Skipped
+        The `row`, `path` and `reason` of each picture that was left out.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clipdebias import load_embeddings
+    >>> np.savez("own.npz", embeddings=np.eye(2), site=["north", "south"])
+    >>> load_embeddings("own.npz").columns
+    {'path': ['0', '1'], 'site': ['north', 'south']}
+    """
 
     embeddings: np.ndarray
-    columns: dict[str, list[str]]
-    """`path`, and any of `label`, `attribute`, `split`, `key`, `caption` and `json`."""
+    columns: Columns
     encoder: Description | None
-    """None if another program made them."""
     skipped: list[Skipped] = field(default_factory=list)
 
     @property
     def paths(self) -> list[str]:
+        """Each row's file."""
         return self.columns["path"]
 
 
-def run_job(encoder: Encoder, job: Job, skip_bad: bool) -> StoredEmbeddings:
-    parts = []
-    for sources, records in job.batches():
-        missing: dict[int, str] = {}
-        if skip_bad:
-            result = encoder.try_images(sources)
-            embeddings, missing = result.embeddings[result.found], result.missing
-        else:
-            embeddings = encoder.images(sources)
-        kept = [record for row, record in enumerate(records) if row not in missing]
-        skipped = [Skipped(row, records[row]["path"], why) for row, why in missing.items()]
-        parts.append(StoredEmbeddings(embeddings, _columns(kept), encoder.description(), skipped))
-    if not parts:
-        raise ValueError(f"{job} holds no samples")
-    return joined(parts)
+def unnamed(embeddings: np.ndarray) -> StoredEmbeddings:
+    """Bare embeddings, whose rows go by their numbers."""
+    return StoredEmbeddings(embeddings, {"path": list(map(str, range(len(embeddings))))}, None)
 
 
-def joined(parts: Sequence[StoredEmbeddings]) -> StoredEmbeddings:
-    """One after another. A column that a part lacks is empty there."""
-    if len(parts) == 1:
-        return parts[0]
-    columns: dict[str, list[str]] = {name: [] for part in parts for name in part.columns}
+def joined(parts: Sequence[StoredEmbeddings], embeddings: np.ndarray) -> StoredEmbeddings:
+    """The parts' metadata, one after another, with the embeddings of them all."""
     skipped: list[Skipped] = []
+    start = 0
     for part in parts:
-        start = len(columns["path"]) + len(skipped)
         skipped += [Skipped(start + gap.row, gap.path, gap.reason) for gap in part.skipped]
-        for name, cells in columns.items():
-            cells += part.columns.get(name, [""] * len(part.paths))
-    embeddings = np.concatenate([part.embeddings for part in parts])
+        start += len(part.paths) + len(part.skipped)
+    columns = stacked((len(part.paths), part.columns) for part in parts)
     return StoredEmbeddings(embeddings, columns, parts[0].encoder, skipped)
-
-
-def _columns(records: list[Record]) -> dict[str, list[str]]:
-    names = dict.fromkeys(["path", *(name for record in records for name in record)])
-    return {name: [record.get(name, "") for record in records] for name in names}

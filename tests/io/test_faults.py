@@ -105,8 +105,9 @@ def test_ctrl_c_ends_quickly_and_leaves_no_half_written_file(start, tmp_path):
         load_embeddings(tmp_path / "out")
 
 
-def test_a_full_disk_keeps_the_old_output_and_a_sound_cache(start, many, tmp_path):
-    (tmp_path / "out.npz").write_text("old")
+def test_a_full_disk_keeps_the_old_output_and_a_sound_cache(start, tiny, many, tmp_path):
+    embed(many[0] / "00000.png", tmp_path / "out.npz", encoder=tiny)
+    old = (tmp_path / "out.npz").read_bytes()
     limit = 60_000  # bytes in a file, past which a write fails as on a full disk
     process = start(
         "out.npz", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
@@ -115,7 +116,7 @@ def test_a_full_disk_keeps_the_old_output_and_a_sound_cache(start, many, tmp_pat
     assert "going on without the cache" in said
     assert f"[Errno {errno.EFBIG}] cannot write {tmp_path / 'out.npz'}" in said.splitlines()[-1]
     assert "Traceback" not in said
-    assert (tmp_path / "out.npz").read_text() == "old"
+    assert (tmp_path / "out.npz").read_bytes() == old
     assert not list(tmp_path.glob(".*"))
     assert "Warning" not in assert_clean(start("out.npz"), tmp_path / "out.npz", many)
 
@@ -146,17 +147,17 @@ def test_a_corrupted_cache_gives_no_wrong_vector(seed, tiny_model, many, tmp_pat
 
 
 def test_a_file_that_changes_during_a_run_is_embedded_again(tiny, photos, tmp_path, monkeypatch):
-    images = tiny.images
+    images, try_images = tiny.images, tiny.try_images
 
     def change_afterwards(paths):
-        vectors = images(paths)
+        vectors = try_images(paths)
         photos[0].write_bytes(photos[1].read_bytes())
         return vectors
 
     with monkeypatch.context() as patch:
-        patch.setattr(tiny, "images", change_afterwards)
-        embed(tiny, photos[0].parent, tmp_path / "out")
-    embed(tiny, photos[0].parent, tmp_path / "out")
+        patch.setattr(tiny, "try_images", change_afterwards)
+        embed(photos[0].parent, tmp_path / "out", encoder=tiny)
+    embed(photos[0].parent, tmp_path / "out", encoder=tiny)
     np.testing.assert_allclose(
         load_embeddings(tmp_path / "out").embeddings, images(photos), atol=1e-5
     )

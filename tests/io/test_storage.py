@@ -4,7 +4,6 @@ import csv
 import io
 import os
 import shutil
-import tarfile
 import time
 from pathlib import Path
 
@@ -22,17 +21,10 @@ from clipdebias.encoding.cache import Cache
 from clipdebias.io import npz, shards
 from clipdebias.io.embedding import embed
 from clipdebias.io.stored import StoredEmbeddings
+from tests.io.writing import write_tar
 
 FIXTURES = Path(__file__).parents[1] / "formats"
 TEXT = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]), max_size=8)
-
-
-def write_tar(file, members):
-    with tarfile.open(file, "w") as archive:
-        for name, content in members.items():
-            info = tarfile.TarInfo(name)
-            info.size = len(content)
-            archive.addfile(info, io.BytesIO(content))
 
 
 def test_shards_resume_and_redo_only_what_changed(tiny, photos, tmp_path):
@@ -40,28 +32,29 @@ def test_shards_resume_and_redo_only_what_changed(tiny, photos, tmp_path):
     good = photos[9].read_bytes()
     photos[9].write_text("broken")
     with pytest.raises(ValueError, match=r"09\.jpg"):
-        embed(tiny, folder, out, shard_size=4)
+        embed(folder, out, shard_size=4, encoder=tiny)
     with pytest.raises(ValueError, match="unfinished"):
         load_embeddings(out)
-    assert embed(tiny, folder, out, shard_size=4, skip_bad=True)[0] == 11
+    assert embed(folder, out, shard_size=4, skip_bad=True, encoder=tiny).count == 11
     assert [gap.row for gap in load_embeddings(out).skipped] == [9]
 
     written = {file: file.stat().st_ino for file in sorted(out.glob("img_emb/*"))}
     photos[9].write_bytes(good)
     odd = Path(os.fsdecode(os.fsencode(folder) + b"/99 \xff\n.JPG"))
     photos[11].rename(odd)
-    assert embed(tiny, folder, out, shard_size=4) == (12, [])
+    again = embed(folder, out, shard_size=4, encoder=tiny)
+    assert (again.count, again.skipped) == (12, [])
     assert [file.stat().st_ino == was for file, was in written.items()] == [True, True, False]
     stored = load_embeddings(out)
     assert stored.paths == list(map(str, [*photos[:11], odd]))
     np.testing.assert_allclose(stored.embeddings, tiny.images(folder), atol=1e-5)
 
-    embed(tiny, folder, out, shard_size=20)
+    embed(folder, out, shard_size=20, encoder=tiny)
     assert len(list(out.glob("*/*"))) == 2
     with pytest.raises(FileExistsError, match="neither empty"):
-        embed(tiny, folder, folder)
+        embed(folder, folder, encoder=tiny)
     with pytest.raises(ValueError, match="another encoder or precision"):
-        embed(Encoder(tiny.model, precision="fast"), folder, out)
+        embed(folder, out, encoder=Encoder(tiny.model, precision="fast"))
 
 
 def test_webdataset_samples_keep_their_keys_and_labels(tiny, photos, tmp_path):
@@ -75,8 +68,8 @@ def test_webdataset_samples_keep_their_keys_and_labels(tiny, photos, tmp_path):
             }
         write_tar(tars / f"{shard}.tar", members | {"lone.txt": b"no image"} if shard else members)
     with pytest.raises(ValueError, match=r"1\.tar/lone"):
-        embed(tiny, tars, tmp_path / "out")
-    embed(tiny, tars, tmp_path / "out", skip_bad=True)
+        embed(tars, tmp_path / "out", encoder=tiny)
+    embed(tars, tmp_path / "out", skip_bad=True, encoder=tiny)
     stored = load_embeddings(tmp_path / "out")
     np.testing.assert_allclose(stored.embeddings, tiny.images(photos), atol=1e-5)
     assert stored.columns["label"] == ["0", "1"] * 6
@@ -87,7 +80,7 @@ def test_webdataset_samples_keep_their_keys_and_labels(tiny, photos, tmp_path):
     for length in 1024, 3000:  # between two members, and within one
         (tars / "0.tar").write_bytes(whole[:length])
         with pytest.raises(ValueError, match="not a whole tar file"):
-            embed(tiny, tars / "0.tar", tmp_path / "x.npz", skip_bad=True)
+            embed(tars / "0.tar", tmp_path / "x.npz", skip_bad=True, encoder=tiny)
 
 
 def test_clip_retrievals_output_is_read_in_numeric_order(run, tmp_path):
@@ -141,14 +134,12 @@ def test_pruning_takes_the_least_recently_used_first(run, tmp_path, monkeypatch)
 def test_stored_embeddings_come_back_as_they_went(tmp_path_factory, rows, data):
     folder = tmp_path_factory.mktemp("stored")
     X = data.draw(arrays(np.float32, (len(rows), 3)))
-    stored = StoredEmbeddings(
-        X, {"path": [r[0] for r in rows], "label": [r[1] for r in rows]}, {"model": "m"}
-    )
+    paths, cells = [row[0] for row in rows], [row[1] for row in rows]
+    stored = StoredEmbeddings(X, {"path": paths, "label": cells, "site": cells}, {"model": "m"})
     with open(folder / "x.npz", "wb") as file:
         npz.write_npz(stored, file)
-    shards.begin(folder / "shards", 1, stored.encoder)
-    shards.write_shard(folder / "shards", 0, stored, "")
-    shards.finish(folder / "shards")
+    with shards.filling(folder / "shards", 1, stored.encoder, None, []):
+        shards.write_shard(folder / "shards", 0, stored, "")
     for back in map(load_embeddings, (folder / "x.npz", folder / "shards")):
         np.testing.assert_array_equal(back.embeddings, X)
         assert (back.columns, back.encoder) == (stored.columns, stored.encoder)
