@@ -7,12 +7,16 @@ TINY_VIT = {"image_size": 32, "layers": 3, "width": 64, "head_width": 16, "patch
 
 
 def from_timm(name, pool, **sizes):
-    settings = {"timm_model_name": name, "timm_pool": pool, "timm_model_kwargs": sizes}
-    return settings | {"image_size": 32}
+    return {
+        "timm_model_name": name,
+        "timm_pool": pool,
+        "timm_model_kwargs": sizes,
+        "image_size": 32,
+    }
 
 
 FAMILIES = {
-    "convnext": {"vision": from_timm("test_convnext", "")},
+    "convnext": {"vision": {"timm_model_name": "test_convnext", "timm_pool": "", "image_size": 32}},
     "eva": {
         "vision": from_timm("eva02_tiny_patch14_224", "token", depth=1) | {"image_size": 224},
         "custom_text": True,
@@ -51,7 +55,7 @@ FAMILIES = {
 def make_family(name, make_model, tmp_path_factory):
     if name == "roberta":
         return make_with_roberta(make_model, tmp_path_factory.mktemp("roberta"))
-    if name in ("naflex", "mammut"):
+    if name in ("eva", "mobileclip", "naflex", "mammut"):  # open_clip 3 cannot build them so small
         pytest.importorskip("open_clip", minversion="4")
     return make_model(**FAMILIES[name])
 
