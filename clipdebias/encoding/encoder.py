@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Literal, TypedDict, TypeVar, Unpack, cast, get_args
+from typing import TypedDict, TypeVar, Unpack, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,15 +17,13 @@ from clipdebias.encoding.checkpoint import FOLDER, Activation, find_checkpoint
 from clipdebias.encoding.decoding import Viewer
 from clipdebias.encoding.geometry import Preprocessing
 from clipdebias.encoding.image_job import ImageJob, Outcomes
-from clipdebias.encoding.provenance import Description
+from clipdebias.encoding.provenance import Description, Framing, Precision
 from clipdebias.encoding.regions import Mask, Part, regions_from
 from clipdebias.encoding.results import PartialEmbeddings, Parts
 from clipdebias.encoding.runners import Runners
 from clipdebias.encoding.sources import Images, Picture, list_sources
 from clipdebias.encoding.text_job import TextJob, list_prompts
 
-Precision = Literal["exact", "auto", "fast"]
-Framing = Literal["crop", "whole"]
 Name = TypeVar("Name")
 
 # What `separate` tells the subject from: a cell is the subject's if it beats all of these.
@@ -145,9 +143,11 @@ class Encoder:
         >>> Encoder.from_description(Encoder().description(), precision="fast")
         Encoder('ViT-B-32', 'openai', precision='fast')
         """
-        names = ("model", "pretrained", "precision", "framing")
-        settings = cast(
-            Settings, {name: description[name] for name in names if name in description}
+        settings = Settings(
+            model=description["model"],
+            pretrained=description["pretrained"],
+            precision=description["precision"],
+            framing=description.get("framing", "crop"),
         )
         if "model" not in options and "pretrained" not in options:
             settings["activation"] = "quick_gelu" if description["config"]["quick_gelu"] else "gelu"

@@ -1,12 +1,27 @@
 """Whether two sets of vectors come from one encoder."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Final, Literal, NotRequired, TypedDict
 
-Description = Mapping[str, Any]  # as `Encoder.description` gives
+from clipdebias.encoding.configs import ModelConfig
+
+Precision = Literal["exact", "auto", "fast"]
+Framing = Literal["crop", "whole"]
+
+
+class Description(TypedDict):
+    """What `Encoder.description` gives."""
+
+    model: str
+    pretrained: str
+    precision: Precision
+    framing: NotRequired[Framing]
+    weights: str
+    config: ModelConfig
+    preprocessing: dict[str, object]
+
 
 # Names and precision are left out: they change no vector by more than its precision level allows.
-_DECIDING = ("weights", "config", "preprocessing")
+_DECIDING: Final = ("weights", "config", "preprocessing")
 
 
 def require_same_encoder(expected: Description, given: Description, what: str) -> None:

@@ -1,3 +1,4 @@
+import doctest
 import os
 import subprocess
 import sys
@@ -16,6 +17,16 @@ from clipdebias.encoding.sources import list_images
 def test_real_clip_tells_a_temple_from_a_flower(clip, crops):
     prompts = clip.texts(["a photo of a chinese landscape", "a photo of a flower"])
     assert zero_shot(clip.images(crops[:6]), prompts).tolist() == [0, 1] * 3
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in dir(Encoder) if name[0] != "_" and callable(getattr(Encoder, name))]
+)
+def test_each_method_has_an_example_that_runs(name):
+    example = doctest.DocTestParser().get_doctest(getattr(Encoder, name).__doc__, {}, name, None, 0)
+    failed, tried = doctest.DocTestRunner(verbose=False).run(example)
+    assert tried
+    assert not failed
 
 
 def test_every_kind_of_input_gives_rows_in_order(tiny, photos):
