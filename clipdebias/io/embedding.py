@@ -13,9 +13,9 @@ from clipdebias._utils.outputs import replacing, require_replaceable
 from clipdebias.encoding.encoder import Encoder
 from clipdebias.io import shards
 from clipdebias.io.jobs import Job, plan_jobs, run_job
+from clipdebias.io.labelling import Column
 from clipdebias.io.layouts import Input
 from clipdebias.io.npz import is_own_npz, write_npz
-from clipdebias.io.reading import Column
 from clipdebias.io.stored import Skipped, joined
 
 Task = tuple[int, Job, str]  # a shard's number, its job and the job's stamp

@@ -26,7 +26,7 @@ def join_tables(
     """
     tables = [Path(file) for file in files if not _NEVER_LABELS.search(os.path.basename(file))]
     own = [file for file in tables if _DESCRIBES_ITS_FOLDER.fullmatch(file.stem)]
-    is_wanted = bool(path or expected) or not listing.tree.folder
+    is_wanted = bool(path or expected) or not listing.tree.has_classes
     chosen = own or (tables if is_wanted and len(tables) <= _MOST_TABLES else [])
     everywhere, located = Finder(listing.root or "", listing.paths), []
     rows = {os.path.normpath(image): row for row, image in enumerate(listing.paths) if chosen}
@@ -34,7 +34,7 @@ def join_tables(
         try:
             table = read_whole_table(file, [path, *expected] if path else expected)
         except ValueError as error:
-            if own:
+            if own and is_wanted:
                 raise
             listing.warnings.append(f"{error}, so it was not used")
             continue

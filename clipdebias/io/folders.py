@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 
 from clipdebias.io.cells import spelling_key
@@ -28,7 +29,12 @@ class Tree:
     only_class: list[str] | None  # the one folder that all share, if its name could be a class
     loose: int | None  # the first picture that lies beside class folders
 
-    @property
+    @cached_property
+    def has_classes(self) -> bool:
+        """Whether the folders are more than parts of a pile, such as images_1 and images_2."""
+        return not all(is_filler(name) or split_in(name) for name in set(self.folder or ()) if name)
+
+    @cached_property
     def is_crossed(self) -> bool:
         """Whether the classes share their subfolders, which may then be the true classes."""
         if not self.folder or not self.subfolder:

@@ -12,10 +12,11 @@ from clipdebias.encoding.encoder import Encoder
 from clipdebias.encoding.sources import Source
 from clipdebias.io.bad_files import require_readable
 from clipdebias.io.cells import Columns
+from clipdebias.io.labelling import Column
 from clipdebias.io.layouts import Input, list_tars, tars_in
 from clipdebias.io.listing import Listing
 from clipdebias.io.names import LABEL_COLUMNS, plain
-from clipdebias.io.reading import Column, list_for, rows_of
+from clipdebias.io.reading import list_for, rows_of
 from clipdebias.io.rows import Rows
 from clipdebias.io.stored import Skipped, StoredEmbeddings
 from clipdebias.io.tars import TAR_SUFFIXES, list_samples

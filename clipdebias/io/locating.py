@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from clipdebias.encoding.sources import SUFFIXES, walk_images
@@ -55,8 +56,9 @@ class Finder:
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
         index = defaultdict(list)
-        for path in self._near() if self._images is None else self._images:
-            index[_stem(_folded(path).rpartition("/")[2])].append(path)
+        with suppress(PermissionError):  # a table's folder may hold much that is not the user's
+            for path in self._near() if self._images is None else self._images:
+                index[_stem(_folded(path).rpartition("/")[2])].append(path)
         return index
 
     @cached_property
@@ -142,7 +144,8 @@ def _searched(table: Table, column: str, finder: Finder) -> list[str]:
     cells, blank = table.columns[column], [""] * len(table.lines)
     labels = [table.columns[name] for name in called(table.columns, LABEL_COLUMNS)] or [blank]
     own = split_in(table.file.stem) if table.file else None
-    splits = table.columns.get("split", blank)
+    # A table that lists each name once, and names no split, is of the training pictures.
+    splits = table.columns.get("split") or ["train" * (len(set(cells)) == len(cells))] * len(cells)
     found = [finder.matches(cell, label) for cell, label in zip(cells, labels[0], strict=True)]
     is_shared = any(len(paths) > 1 for paths in found)
     located = []

@@ -4,7 +4,6 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -14,17 +13,15 @@ from clipdebias._utils.arrays import as_matrix, require_finite
 from clipdebias.io import classes
 from clipdebias.io.account import account
 from clipdebias.io.cells import Columns, given_cells, one_spelling, spelling_key
-from clipdebias.io.folders import side_by_side
-from clipdebias.io.given_splits import find_split, usual_splits
+from clipdebias.io.given_splits import split_in_folders
+from clipdebias.io.labelling import Column, Labelling, label_rows
 from clipdebias.io.layouts import Input, list_input
 from clipdebias.io.listing import Listing
-from clipdebias.io.names import SPLIT_CELLS
 from clipdebias.io.opening import load_embeddings
 from clipdebias.io.rows import Rows
 from clipdebias.io.stored import StoredEmbeddings, unnamed
 from clipdebias.io.tables import is_frame
 
-Column: TypeAlias = str | ArrayLike  # its name, or a value for each row
 Attributes: TypeAlias = Column | Sequence[str] | Mapping[str, ArrayLike]
 Embeddings: TypeAlias = str | os.PathLike[str] | ArrayLike
 
@@ -133,134 +130,50 @@ def rows_of(
     stored = listing.stored if embeddings is None else _matched(listing, embeddings)
     if stored is not None:
         require_finite(stored.embeddings, "the embeddings")
-    rows = Rows(listing.paths, listing.images, None, None, {}, list(named))
-    if stored is not None:
-        rows = replace(rows, embeddings=stored.embeddings, encoder=stored.encoder)
-
-    origin, left_out = None, list[int]()
     try:
-        rows, others, origin, left_out = _labelled(rows, listing, dict(others), label, split)
+        found = label_rows(listing, others, label, split)
     except ValueError as error:
         if needs_labels or label is not None or split is not None:
             raise
+        sides = None
         if not isinstance(error, classes.NoLabels):
             listing.warnings.append(f"no labels were read, as {error}")
-        elif listing.tree.split:
-            rows = replace(rows, split=np.array(listing.tree.split))
+        elif "split" not in others:
+            sides = split_in_folders(listing)
+        found = Labelling(None, None if sides is None else np.array(sides), others)
 
-    columns = {name: one_spelling(cells) for name, cells in others.items() if name != "json"}
-    if (found := rows.label) is not None:
-        names = set(map(spelling_key, set(found.tolist()) - {""}))
-        columns = {
-            name: values
-            for name, values in columns.items()
-            if name == "attribute" or not classes.restates(name, values, found, names)
-        }
-    rows = replace(rows, columns={n: one_spelling(cells) for n, cells in named.items()} | columns)
-    if left_out:
+    rows = Rows(
+        listing.paths,
+        listing.images,
+        found.label,
+        found.split,
+        {name: one_spelling(cells) for name, cells in named.items()} | _suspects(found),
+        list(named),
+        None if stored is None else stored.embeddings,
+        None if stored is None else stored.encoder,
+    )
+    if found.strays:
         fate = "are left out" if needs_labels else "have no label"
         listing.warnings.append(
-            f"{len(left_out):,} picture(s) {fate}, as they are outside the split folders or the "
-            f"tables; the first is {listing.paths[left_out[0]]}"
+            f"{len(found.strays):,} picture(s) {fate}, as they are outside the split folders or "
+            f"the tables; the first is {listing.paths[found.strays[0]]}"
         )
-    if left_out and needs_labels:
-        rows = rows.take(np.delete(np.arange(len(rows)), left_out))
-    return replace(rows, reading=account(rows, listing.layout, origin, listing.warnings))
+    if found.strays and needs_labels:
+        rows = rows.take(np.delete(np.arange(len(rows)), found.strays))
+    return replace(rows, reading=account(rows, listing.layout, found.origin, listing.warnings))
 
 
-def _labelled(
-    rows: Rows, listing: Listing, others: Columns, label: Column | None, split: Column | None
-) -> tuple[Rows, Columns, str, list[int]]:
-    """The rows with labels and splits, the unused columns, the labels' origin, and the strays."""
-    count, found = len(rows), None
-    if isinstance(label, str):
-        found = classes.named_labels(listing, label)
-    elif label is not None:
-        found = classes.Labels(given_cells(label, "label", count), "the values given")
-    for name in found.columns if found else ():
-        others.pop(name, None)
-
-    column: str | None = None
-    sides: list[str] | None
-    if isinstance(split, str):
-        column, sides = classes.named_column(listing, split)
-    elif split is not None:
-        column, sides = "split", given_cells(split, "split", count)
-    else:
-        column, sides = find_split(listing, others)
-    others.pop(column or "", None)
-
-    found = found or classes.find_labels(listing, others, None if column else sides)
-    others = {name: cells for name, cells in others.items() if name not in found.columns}
-    sides, strays = _strays(listing, found, sides or found.split, is_column=column is not None)
-    cells = ["" if row in strays else cell for row, cell in enumerate(found.cells)]
-    labels = one_spelling(cells, partial(side_by_side, listing.paths)).astype(str)
-    splits = None if sides is None else np.array(usual_splits(listing, sides, strays))
-    is_missing = (labels == "") & (True if splits is None else splits == "train")
-    if is_missing.any():
-        raise listing.fault(int(is_missing.argmax()), "the label is missing")
-    if not any(cells):
-        raise classes.NoLabels(f"{listing.table} has no labels: {found.origin} is empty")
-    classes.require_one_label_each(listing, labels)
-    _add_doubts(listing, found, labels, others)
-    return replace(rows, label=labels, split=splits), others, found.origin, sorted(strays)
-
-
-def _strays(
-    listing: Listing, labels: classes.Labels, sides: list[str] | None, is_column: bool
-) -> tuple[list[str] | None, set[int]]:
-    """The splits, and the pictures that are in a dataset's folder but no part of it."""
-    if sides is not None and listing.unlisted and is_column:
-        sides, in_folders = list(sides), listing.tree.split
-        for row in listing.unlisted:
-            sides[row] = sides[row] or (in_folders[row] if in_folders else "")
-    strays = {
-        row
-        for row in listing.unlisted
-        if (sides is not None and not sides[row])
-        or (not labels.cells[row] and (sides is None or sides[row] == "train"))
+def _suspects(found: Labelling) -> dict[str, np.ndarray]:
+    """The other columns, but for those that say nothing new."""
+    columns = {name: one_spelling(cells) for name, cells in found.others.items() if name != "json"}
+    if found.label is None:
+        return columns
+    names = set(map(spelling_key, set(found.label.tolist()) - {""}))
+    return {
+        name: values
+        for name, values in columns.items()
+        if name == "attribute" or not classes.restates(name, values, found.label, names)
     }
-    if sides is not None and "" in sides:
-        blank = [row for row, side in enumerate(sides) if not side]
-        if not is_column:
-            strays.update(blank)
-        elif listing.stored is not None:  # as `embed` stores strays
-            strays.update(row for row in blank if not labels.cells[row])
-    if strays:
-        sides = [
-            "" if r in strays else s for r, s in enumerate(sides or ["train"] * len(labels.cells))
-        ]
-    return sides, strays
-
-
-def _add_doubts(
-    listing: Listing, found: classes.Labels, label: np.ndarray, others: Columns
-) -> None:
-    """Warn of other readings, and make a column of the level of folders that is not the label."""
-    if listing.boxes:
-        listing.warnings.append(f"the boxes ({listing.boxes}) are not used, but whole pictures")
-    if found.origin == "folders":
-        names = [name for name in set(label.tolist()) if spelling_key(name) in SPLIT_CELLS]
-        if len(names) > 1:
-            listing.warnings.append(
-                f"the folders {' and '.join(sorted(names))} were taken for classes, as many "
-                "pictures lie beside them; if they are splits, move the others away"
-            )
-    tree = listing.tree
-    is_from_tree = (
-        found.origin == "folders" or found.cells is tree.folder or found.cells is tree.subfolder
-    )
-    if is_from_tree and tree.folder and tree.subfolder and tree.is_crossed:
-        if found.cells is tree.subfolder:
-            others.setdefault("folder", tree.folder)
-        else:
-            others.setdefault("subfolder", tree.subfolder)
-        if found.origin == "folders":
-            shared = ", ".join(sorted(set(tree.subfolder) - {""})[:3])
-            listing.warnings.append(
-                f"the class folders share their subfolders ({shared}, ...); if those are the "
-                "classes, give --label subfolder"
-            )
 
 
 def _attributes(listing: Listing, attribute: Attributes | None) -> Columns:

@@ -1,6 +1,7 @@
 """Whatever happens to a run, nothing is lost and no vector is wrong."""
 
 import errno
+import multiprocessing
 import os
 import resource
 import signal
@@ -15,6 +16,7 @@ import pytest
 from PIL import Image
 
 from clipdebias import Encoder, load_embeddings
+from clipdebias.cli import main
 from clipdebias.io.embedding import embed
 
 KILLS = int(os.environ.get("CLIPDEBIAS_SOAK", 3))
@@ -30,26 +32,69 @@ def many(tiny, tmp_path_factory):
     return folder, tiny.images(folder)
 
 
+def run_main(arguments, environment, output, most_bytes):
+    os.environ.update(environment)
+    for stream in 1, 2:
+        os.dup2(output.fileno(), stream)
+    if most_bytes:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
+    sys.argv = ["clipdebias", *arguments]
+    main()
+
+
+class Forked:
+    """Like `Popen`, but forked from a process that has imported torch, which takes seconds."""
+
+    def __init__(self, arguments, environment, most_bytes):
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["open_clip", __name__])
+        reading, writing = context.Pipe(duplex=False)
+        self.process = context.Process(
+            target=run_main, args=(arguments, environment, writing, most_bytes)
+        )
+        with reading, writing:
+            self.process.start()
+            self.stdout = os.fdopen(os.dup(reading.fileno()))
+        self.kill = self.process.kill
+
+    @property
+    def returncode(self):
+        return self.process.exitcode
+
+    def poll(self):
+        return self.returncode
+
+    def wait(self, timeout=None):
+        self.process.join(timeout)
+        return self.returncode
+
+    def communicate(self, timeout=300):
+        assert self.wait(timeout) is not None
+        return self.stdout.read(), None
+
+
 @pytest.fixture
 def start(tiny_model, many, tmp_path):
-    """Start `clipdebias embed` in a process of its own."""
+    """Start `clipdebias embed` in a process of its own: a fork, unless it must start `afresh`."""
     started = []
 
-    def start(out, *more, **options):
-        command = [sys.executable, "-m", "clipdebias", "embed", many[0], "--out", tmp_path / out]
-        command += [
-            "--model",
-            tiny_model,
-            "--precision",
-            "exact",
-            "--shard-size",
-            str(SHARD),
-            *more,
-        ]
+    def start(out, *more, afresh=False, most_bytes=None):
+        arguments = ["embed", str(many[0]), "--out", str(tmp_path / out), "--model", tiny_model]
+        arguments += ["--precision", "exact", "--shard-size", str(SHARD), *more]
         environment = os.environ | {"CLIPDEBIAS_CACHE": str(tmp_path / "cache")}
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        started.append(subprocess.Popen(command, env=environment, **pipes, **options))
-        return started[-1]
+        if afresh:
+            process = subprocess.Popen(
+                [sys.executable, "-m", "clipdebias", *arguments],
+                env=environment,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            )
+        else:
+            process = Forked(arguments, environment, most_bytes)
+        started.append(process)
+        return process
 
     yield start
     for process in started:
@@ -95,7 +140,7 @@ def test_four_processes_share_one_cache(start, many, tmp_path):
 
 
 def test_ctrl_c_ends_quickly_and_leaves_no_half_written_file(start, tmp_path):
-    process = start("out", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = start("out", afresh=True)
     wait_for_a_shard(tmp_path / "out", process)
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate(timeout=2)[0]
@@ -108,10 +153,7 @@ def test_ctrl_c_ends_quickly_and_leaves_no_half_written_file(start, tmp_path):
 def test_a_full_disk_keeps_the_old_output_and_a_sound_cache(start, tiny, many, tmp_path):
     embed(many[0] / "00000.png", tmp_path / "out.npz", encoder=tiny)
     old = (tmp_path / "out.npz").read_bytes()
-    limit = 60_000  # bytes in a file, past which a write fails as on a full disk
-    process = start(
-        "out.npz", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-    )
+    process = start("out.npz", most_bytes=60_000)  # past which a write fails as on a full disk
     said = process.communicate()[0]
     assert "going on without the cache" in said
     assert f"[Errno {errno.EFBIG}] cannot write {tmp_path / 'out.npz'}" in said.splitlines()[-1]
@@ -216,7 +258,7 @@ def test_ray_resumes_and_survives_the_death_of_a_worker(start, many, tmp_path):
     process.wait()
     first = (out / "img_emb/img_emb_00000.npy").stat().st_ino
 
-    wait_for_a_shard(out, process := start("out", "--ray", "--workers", "2"))
+    wait_for_a_shard(out, process := start("out", "--ray", "--workers", "2", afresh=True))
     workers = []
     for child in psutil.Process(process.pid).children(recursive=True):
         with suppress(psutil.Error):

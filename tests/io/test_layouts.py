@@ -44,7 +44,14 @@ def kaggle(root):
 def kaggle_with_one_name_in_both_splits(root):
     for rows in TRAIN, TEST:
         write_files(root, {f"{r.split}/{k}.png": picture(r.n) for k, r in enumerate(rows)})
-    return table(root / "train.csv", ["id,target"], "{n},{label}", TRAIN), TRAIN
+    return table(root / "labels.csv", ["id,target"], "{n},{label}", TRAIN), TRAIN
+
+
+def kaggle_in_several_folders(root):
+    for part in range(2):
+        place(root, f"images_{part}/{{n}}.png", ROWS[5 * part : 5 * part + 5])
+    table(root / "entries.csv", ["Image Index,Finding"], "{n}.png,{label}")
+    return root, UNSPLIT
 
 
 def table_beside_the_images_folder(root):
@@ -187,6 +194,7 @@ def test_folders_and_file_names(train, test, expected, tmp_path):
     [
         kaggle,
         kaggle_with_one_name_in_both_splits,
+        kaggle_in_several_folders,
         table_beside_the_images_folder,
         table_from_another_machine,
         unusual_column_names,
@@ -246,6 +254,25 @@ def test_classes_that_look_like_something_else(names, tiny, tmp_path):
         assert (rows.label.tolist(), rows.split) == (names, None)
 
 
+def test_a_lone_test_folder_is_a_class_with_a_warning(tmp_path):
+    write_files(tmp_path, ["cat/1.png", "dog/1.png", "test/1.png"])
+    with pytest.warns(UserWarning, match="the folder test was taken for a class"):
+        assert load_labelled(tmp_path).label.tolist() == ["cat", "dog", "test"]
+
+
+def test_a_one_hot_class_may_have_a_labels_name(tmp_path):
+    text = "filename,X,Y,Z\n1.png,0,1e0,0\n2.png,0,0,1"
+    write_files(tmp_path, {"1.png": None, "2.png": None, "_classes.csv": text})
+    assert load_labelled(tmp_path).label.tolist() == ["Y", "Z"]
+
+
+def test_a_compound_among_many_classes_is_one_label(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = ["baseball", "baseball bat", "bat", "bear", "bee", "1", "0"]
+    frame = pd.DataFrame({"path": list("abcdefgh"), "label": [*names, "1,0"]})
+    assert load_labelled(frame, embeddings=np.eye(8)).label.tolist() == [*names, "1"]
+
+
 def test_a_picture_beside_the_splits_is_left_out_aloud_but_embedded(tiny, tmp_path):
     place(tmp_path / "in", "{split}/{label}_{n}.png")
     write_files(tmp_path / "in", {"assets/logo.png": picture(99)})
@@ -297,6 +324,7 @@ def test_a_cameras_names_and_a_tars_number_are_no_classes(tiny, tmp_path):
         ("t.csv", "file,label\n1.png,a\n2.png,b\nx/3.png,a b", "line 4: 'a b' is several labels"),
         ("t.csv", "file,label\n1.png,a\n1.png,b", "line 3: .* has several labels, 'a' and 'b'"),
         ("t.csv", "file,a,b\n1.png,1,0\n2.png,1,1", r"line 3: it has several labels \(a, b\)"),
+        ("t.csv", "file,a,b\n1.png,1,0\n2.png,0,x\n1.png,1,0\n2.png,0,1", "'b' is 'x'"),
         ("t.jsonl", '{"file": "1.png", "labels": ["a", "b"]}', "line 1: .* is several labels"),
         ("t.jsonl", '{"file": "1.png", "objects": {"bbox": []}}', "has boxes"),
         ("t.jsonl", '{"file": "1.png"}\n{"file": 2.png}', "line 2: it is not JSON"),
