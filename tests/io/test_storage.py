@@ -177,6 +177,8 @@ def test_every_stored_format_still_opens(tmp_path):
         assert stored.columns == {"path": ["a.jpg", "é.png"], "label": ["007", "NA"]}
         assert [(gap.row, gap.path) for gap in stored.skipped] == [(1, "bad.jpg")]
         assert stored.encoder["model"] == "ViT-B-32"
+    columns = load_embeddings(FIXTURES / "embeddings-1-with-columns.npz").columns
+    assert columns == stored.columns | {"site": ["nörd", ""]}
     classifier = load_classifier(FIXTURES / "classifier-1.npz")
     probabilities = classifier.proba_from_embeddings(vectors, encoder=stored.encoder)
     assert classifier.classes[probabilities.argmax(axis=1)].tolist() == ["007", "NA"]
