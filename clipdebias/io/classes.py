@@ -9,7 +9,15 @@ import numpy as np
 from clipdebias.io.cells import Columns, one_spelling, spelling_key
 from clipdebias.io.file_names import classes_in_names, known_classes_in_names, name_part, stems
 from clipdebias.io.listing import Listing
-from clipdebias.io.names import ID_COLUMNS, LABEL_COLUMNS, called, folded, is_box, plain
+from clipdebias.io.names import (
+    ID_COLUMNS,
+    LABEL_COLUMNS,
+    LIKELY_LABEL_COLUMNS,
+    called,
+    folded,
+    is_box,
+    plain,
+)
 from clipdebias.io.one_hot import class_of, tick, ticked_classes
 from clipdebias.io.several_labels import require_one_label_a_cell
 
@@ -67,7 +75,8 @@ def find_labels(listing: Listing, others: Columns, split: list[str] | None) -> L
     tree = listing.tree
     if ticked := _from_ticks(listing, free, is_sure=not tree.has_classes):
         return ticked
-    only = [name for name, cells in free.items() if len(free) == 1 and _has_classes(cells)]
+    likely = called(free, LIKELY_LABEL_COLUMNS) or list(free)
+    only = [name for name in likely if len(likely) == 1 and _has_classes(free[name])]
     has_folders = tree.has_classes or (tree.folder and not only)
     in_paths = _from_folders(listing) if has_folders else _from_names(listing, split)
     if only and (listing.is_table or not has_folders):

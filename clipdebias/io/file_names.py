@@ -15,6 +15,7 @@ _PATTERNS = [
         rf"^(\D+){_GAP}",  # great_dane_12, cat (3), cat.9f3a
         rf"^(\D+?){_GAP}*\d+\)?$",  # either
         rf"\d{_GAP}*(\D+)$",  # 0012_cat
+        rf"\d{_GAP}+(\D+){_GAP}",  # 0012_cat_2
         rf"^(.*{_LETTER}.*){_GAP}",  # covid19_004
         r"^(\d{1,3})[._-][^._-]+$",  # 7_0412
     )

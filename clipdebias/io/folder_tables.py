@@ -30,6 +30,7 @@ def join_tables(
     chosen = own or (tables if is_wanted and len(tables) <= _MOST_TABLES else [])
     everywhere, located = Finder(listing.root or "", listing.paths), []
     rows = {os.path.normpath(image): row for row, image in enumerate(listing.paths) if chosen}
+    unused: list[str] = []
     for file in chosen:
         try:
             table = read_whole_table(file, [path, *expected] if path else expected)
@@ -40,6 +41,7 @@ def join_tables(
             continue
         if list(table.columns)[:3] == ["path", "label", "probability"]:  # our own predictions
             continue
+        unused.append(file.name)
         try:
             finder = Finder(os.fspath(file.parent)) if len(own) > 1 else everywhere
             column, paths, warnings = locate(table, path and table.find(path), finder)
@@ -53,6 +55,8 @@ def join_tables(
     if not located:
         if tables and not chosen:
             listing.layout += f" (not from {tables[0].name}, which you can give in its place)"
+        elif unused:
+            listing.layout += f" (not from {unused[0]}, which names none of them)"
         return []
 
     used = [table for table, _, _ in located]

@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 from clipdebias.encoding.sources import SUFFIXES, walk_images
 from clipdebias.io.cells import spelling_key
@@ -87,9 +87,7 @@ def locate(
     fixed = table.find("path") if named is None else table.require(named)
     samples = {name: _sample(cells) for name, cells in table.columns.items()}
 
-    def beside(cells: list[str]) -> list[str]:
-        return [os.path.join(folder, cell.replace("\\", "/")) for cell in cells]
-
+    beside = partial(_under, _base(table, samples))
     direct = [name for name, cells in samples.items() if any(map(os.path.isfile, beside(cells)))]
     if fixed is None or fixed in direct:  # files of other kinds, such as captions, are no rivals
         direct = [name for name in direct if name == fixed or _has_suffix(samples[name])]
@@ -120,6 +118,21 @@ def locate(
         )
     table.filled(column)
     return column, options[column], []
+
+
+def _base(table: Table, samples: dict[str, list[str]]) -> str:
+    """The folder that paths start from: the table's, or the one above, as from annotations/."""
+    folder = os.path.dirname(table.file or "")
+    above = os.path.normpath(os.path.join(folder, os.pardir))
+    cells = [cell for column in samples.values() for cell in column if _has_suffix([cell])]
+    if table.file is None or any(map(os.path.isfile, _under(folder, cells))):
+        return folder
+    nested = [cell for cell in cells if "/" in _folded(cell)]
+    return above if any(map(os.path.isfile, _under(above, nested))) else folder
+
+
+def _under(folder: str, cells: list[str]) -> list[str]:
+    return [os.path.join(folder, cell.replace("\\", "/")) for cell in cells]
 
 
 def _searchable(table: Table, samples: dict[str, list[str]], finder: Finder) -> list[str]:
@@ -158,8 +171,7 @@ def _searched(table: Table, column: str, finder: Finder) -> list[str]:
             raise table.fault(
                 row, f"{cells[row]!r} could be {paths[0]} or {paths[1]}; give its path"
             )
-        expected = os.path.join(os.path.dirname(table.file or ""), cells[row].replace("\\", "/"))
-        located.append(paths[0] if paths else expected)
+        located += paths or _under(os.path.dirname(table.file or ""), [cells[row]])
     return located
 
 

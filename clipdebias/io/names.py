@@ -16,6 +16,8 @@ LABEL_COLUMNS = (
     "classlabel", "classindex", "cls", "category", "categoryname", "categoryid", "target", "y",
     "groundtruth", "finelabel", "coarselabel",
 )  # fmt: skip
+# These are as often a suspect, so they count only where nothing else gives labels.
+LIKELY_LABEL_COLUMNS = ("species", "breed", "diagnosis", "dx", "disease", "emotion", "digit")
 SPLIT_COLUMNS = ("split", "splits", "set", "subset", "dataset", "partition", "phase", "usage")
 _BOX_COLUMN = re.compile(r"b?box(es|[xywh].*)?|boundingbox(es)?|objects|[xy](min|max|center)")
 
@@ -27,6 +29,8 @@ SPLIT_CELLS = {
 }
 _SPLIT_WORDS = {
     **SPLIT_CELLS,
+    "trn": "train",
+    "tst": "test",
     **dict.fromkeys(("eval", "evaluation"), "validation"),
     **dict.fromkeys(("holdout", "pred", "predict", "prediction"), "test"),
     **dict.fromkeys(("unlabeled", "unlabelled"), "test"),

@@ -30,7 +30,7 @@ def read_columns(file: Path, exact: bool = False) -> tuple[int, Columns]:
             and not _is_bytes(field.type)
             and not field.name.startswith("__index_level_")
         ]
-        table, classes = parquet.read(names), _class_names(parquet.schema_arrow)
+        table, classes = parquet.read(names, use_threads=False), _class_names(parquet.schema_arrow)
         columns = {}
         for name, column in zip(table.column_names, table.columns, strict=True):
             cells = [c if exact and isinstance(c, str) else as_text(c) for c in column.to_pylist()]
@@ -61,7 +61,7 @@ def list_pictures(file: Path, column: str) -> list[Encoded]:
         footer, kind = parquet.metadata, parquet.schema_arrow.field(column).type
         names = [""] * footer.num_rows
         if pa.types.is_struct(kind) and _has(kind, "path"):
-            names = parquet.read([f"{column}.path"]).flatten()[0].to_pylist()
+            names = parquet.read([f"{column}.path"], use_threads=False).flatten()[0].to_pylist()
     # Without the folders of the machine that packed them.
     names = [(name or "").replace("\\", "/").rpartition("/")[2] for name in names]
     if "" in names or len(set(names)) < len(names):

@@ -13,6 +13,7 @@ from itertools import groupby
 
 from clipdebias.encoding.sources import MOST_FILE_BYTES, SUFFIXES, Encoded
 from clipdebias.io.cells import Columns, record_columns
+from clipdebias.io.names import is_box
 from clipdebias.io.packed import Run
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
@@ -66,7 +67,12 @@ def with_json_fields(columns: Columns) -> Columns:
         record = None
         with suppress(ValueError):  # the sample then has no label, and is named for that
             record = json.loads(text)
-        records.append(record if isinstance(record, dict) else {})
+        if not isinstance(record, dict):
+            record = {} if record is None else {"label": record}
+        for name, inner in list(record.items()):  # as in {"meta": {"label": ...}}
+            if isinstance(inner, dict) and not is_box(name):
+                record = inner | record
+        records.append(record)
     fields = record_columns(records)
     fields.pop("path", None)
     if "label" in fields and fields["label"] != columns.get("label", fields["label"]):

@@ -59,6 +59,12 @@ def table_beside_the_images_folder(root):
     return table(root / "lists/all.tsv", ["Image\tClass\tSet"], "p{n}\t{label}\t{split}"), ROWS
 
 
+def table_below_its_paths(root):
+    place(root, "scans/{n}.png")
+    header = ["scan,species,site"]
+    return table(root / "lists/all.csv", header, "scans/{n}.png,{label},{lion}"), UNSPLIT
+
+
 def table_from_another_machine(root):
     place(root, "{split}/{label}/{n}.png")
     return table(root / "t.csv", ["where"], "C:\\data\\{split}\\{label}\\{n}.PNG"), ROWS
@@ -124,7 +130,7 @@ def webdataset_with_json(root):
     for number, rows in enumerate([ROWS[::2], [], ROWS[1::2]]):
         members = {"__meta__": b"{}", "__meta__/index.json": b"{}"}
         for row in rows:
-            record = json.dumps({"class": row.label, "split": row.split}).encode()
+            record = json.dumps({"meta": {"class": row.label}, "split": row.split}).encode()
             members |= {f"{row.n}.json": record, f"{row.n}.png": picture(row.n)}
         write_tar(root / f"{number:05}.tar", members)
     (root / "00003.tar").touch()
@@ -179,6 +185,7 @@ def found(rows):
         ("{label} ({n})", None, UNSPLIT),
         ("{label}-{n}f3a", None, UNSPLIT),
         ("img_00{n}_{label}", None, UNSPLIT),
+        ("p{n}_{label}_01", None, UNSPLIT),
         ("IMG_{label}_00{n}", None, UNSPLIT),
     ],
 )
@@ -196,6 +203,7 @@ def test_folders_and_file_names(train, test, expected, tmp_path):
         kaggle_with_one_name_in_both_splits,
         kaggle_in_several_folders,
         table_beside_the_images_folder,
+        table_below_its_paths,
         table_from_another_machine,
         unusual_column_names,
         hugging_face_folders,
