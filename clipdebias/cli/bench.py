@@ -128,6 +128,21 @@ def planted(
 
 
 @bench.command()
+@with_encoder_options
+def zero_shot(
+    options: EncoderOptions,
+    root: Root,
+    count: Annotated[int, Option(min=1, help="Images of each set, or 15 for each class.")] = 500,
+    draws: Annotated[int, Option(min=1, help="Of the classes that are rare or absent.")] = 5,
+    out: Out = None,
+) -> None:
+    """DebiasedZeroShot against plain prompts, on each set in a folder."""
+    from clipdebias.studies.class_mixes import bench_zero_shot
+
+    _show(bench_zero_shot(make_encoder(options), root, count, draws), out)
+
+
+@bench.command()
 def colored_mnist(
     root: Root,
     table: Annotated[list[str] | None, Option(help=f"Only: {', '.join(_MNIST)}.")] = None,

@@ -20,15 +20,7 @@ EXEMPT_IF_TRAINED = {
     "check_methods_subset_invariance": _ROUNDING,
     "check_methods_sample_order_invariance": _ROUNDING,
 }
-_FEW = "its prompts must win two rows for each class, and on these 12 to 21 rows they do not"
 EXEMPT = {
-    "DebiasedZeroShot": {
-        "check_classifier_data_not_an_array": _FEW,
-        "check_estimators_fit_returns_self": _FEW,
-        "check_estimators_overwrite_params": _FEW,
-        "check_readonly_memmap_input": _FEW,
-        "check_fit2d_1feature": "with one positive feature, all rows are the same by cosine",
-    },
     "ContrastiveAdapter": {
         "check_classifiers_train": "in two dimensions it adapts onto a circle, where classes stick",
     },

@@ -59,6 +59,10 @@ def test_waterbirds_runs_the_rows_that_its_inputs_allow(run, tiny_model, picture
     assert "not run" not in table
     assert "Stand-ins: river for lake." in table
 
+    Path("sets").mkdir()
+    shutil.copytree("birds", "sets/waterbirds")
+    assert "parts.debiased" in run("bench", "zero-shot", "--root", "sets", "--model", tiny_model)
+
     assert "lake=pond" in run(*command, "--pool", "pool", "--stand-in", "lake=pond")
     shutil.move("pool/water", "pool/sea")
     assert "none of the pool's folders" in run(*study)
@@ -105,6 +109,13 @@ def test_benches_on_class_folders(command, folders, expected, run, tiny_model, p
     for folder, n in product(folders, range(30)):
         picture(f"root/{folder}/{n}.jpg")
     assert expected in run("bench", *command, "--root", "root", "--model", tiny_model)
+
+
+def test_zero_shot_has_a_row_for_each_mix_of_classes(run, tiny_model, picture):
+    for folder, n in product(("cat", "dog", "fox"), range(6)):
+        picture(f"sets/animals/{folder}/{n}.jpg")
+    said = run("bench", "zero-shot", "--root", "sets", "--model", tiny_model, "--draws", 1)
+    assert re.findall(r"animals \(3\) +\| (\w+) .*?\| \+0.0", said) == ["even", "rare", "absent"]
 
 
 def test_faces(run, tiny_model, picture, monkeypatch):

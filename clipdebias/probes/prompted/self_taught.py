@@ -11,25 +11,35 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.utils import Tags
 
-from clipdebias._utils.arrays import unit
+from clipdebias._utils.arrays import as_matrix, unit
+from clipdebias._utils.blocks import widened
 from clipdebias.probes.base import LinearHead, Seed, class_scores, estimator
 from clipdebias.probes.debiased.probe import DebiasedProbe
-from clipdebias.probes.debiased.shortcuts import Attributes
+from clipdebias.probes.debiased.shortcuts import Attributes, attribute_columns
+from clipdebias.probes.prompted.boundaries import Contests, supported_offsets
 from clipdebias.probes.prompted.zero_shot import ZeroShotClassifier
 from clipdebias.probes.prompts import Prompts
 
 _CLEAREST = 0.04  # of an even share of the rows: those that each prompt fits best
 _MIXTURE_STEPS = 50
+_FEWEST_TO_TEACH = 30  # rows of a class
+_PUPIL_SHARE = 0.4  # at most: under half, as it also learns the prompts' mistakes
+_HALF_TAUGHT = 100  # rows a class, at which the pupil gets half of that share
 
 
 @estimator
 class DebiasedZeroShot(LinearHead):
-    """Class prompts, corrected on unlabelled images in which every class occurs.
+    """Class prompts, corrected as far as unlabelled images support it.
 
-    Some prompts lie nearer to all images than others, so each is measured against the images
-    that it fits best. Its answers then teach a `DebiasedProbe`, the two are averaged, and the
-    boundaries move to between the clusters of their scores. It takes unit rows, at best
-    `Parts.debiased`.
+    Some prompts lie nearer to all images than others, so a boundary that cuts through one of two
+    clusters moves to between them. Given a shortcut, the answers then teach a `DebiasedProbe`,
+    which is averaged in. Classes may be rare or absent: without evidence, the prompts stand.
+
+    Parameters
+    ----------
+    every_class : bool
+        Your word that every class occurs in X, in fair numbers. All prompts are then corrected
+        without evidence, which mends worse ones, but is harmful if a class is rare or absent.
 
     Examples
     --------
@@ -46,6 +56,7 @@ class DebiasedZeroShot(LinearHead):
     """
 
     class_embeddings: Prompts = field(kw_only=False)
+    every_class: bool = False
     random_state: Seed = 0
 
     def fit(
@@ -63,31 +74,92 @@ class DebiasedZeroShot(LinearHead):
         attribute : array, dict or list
             The shortcut, in any form that `DebiasedProbe.fit` takes.
         """
-        rows = unit(self._rows(X, fitting=True))
+        rows = unit(widened(self._rows(X, fitting=True)))
         prompted = ZeroShotClassifier(self.class_embeddings).fit(rows, y)
         self.classes_ = prompted.classes_
-        scores = _centred(prompted.decision_function(rows))
-        clearest = max(1, round(_CLEAREST * len(rows) / len(self.classes_)))
-        offsets = -np.sort(scores, axis=0)[-clearest:].mean(axis=0)
-        head = np.column_stack([class_scores(prompted.coef_.T).T, offsets])
+        prompts = class_scores(prompted.coef_.T).T
+        correct = self._with_every_class if self.every_class else self._with_any_classes
+        head = correct(rows, prompts - prompts.mean(axis=0), attribute, background)
+        head = np.diff(head, axis=0) if len(head) == 2 else head
+        self.coef_, self.intercept_ = head[:, :-1], head[:, -1]
+        return self
 
-        answers = (scores + offsets).argmax(axis=1)
-        if np.bincount(answers, minlength=len(self.classes_)).min() < 2:
-            raise ValueError("X must have a few images of every class; otherwise use zero_shot")
+    def _with_any_classes(
+        self,
+        rows: np.ndarray,
+        prompts: np.ndarray,
+        attribute: Attributes | None,
+        background: ArrayLike | None,
+    ) -> np.ndarray:
+        """A row of weights for each class, with the intercept last."""
+        has_shortcut = attribute is not None or background is not None
+        head = np.column_stack([prompts, supported_offsets(rows, prompts, has_shortcut)])
+        if not has_shortcut:  # a pupil that is not told of the shortcut would learn it
+            return head
+        scores = _applied(head, rows)
+        contests = Contests.of(scores)
+        answers = contests.first
+        is_common = np.bincount(answers, minlength=len(head)) >= _FEWEST_TO_TEACH
+        shown = is_common[answers]
+        columns = attribute_columns(attribute, rows, answers)
+        attribute = np.array(columns, object).T[shown] if columns else None
+        if background is not None:
+            background = as_matrix(background, "background")
+            if len(background) != len(rows):
+                raise ValueError(f"background has {len(background)} rows, but X has {len(rows)}")
+            background = background[shown]
+        if is_common.sum() < 2:
+            return head
+
+        own = head[is_common] - head[is_common].mean(axis=0)
+        pupil = self._pupil(own, rows[shown], answers[shown], attribute, background)
+        each = shown.sum() / is_common.sum()
+        head[is_common] += _PUPIL_SHARE * each / (each + _HALF_TAUGHT) * (pupil - own)
+        # The pupil takes its classes to be equally common, so it may turn boundaries but not
+        # move them.
+        head[:, -1] += contests.offsets(contests.leads(scores - _applied(head, rows)))
+        return head
+
+    def _with_every_class(
+        self,
+        rows: np.ndarray,
+        prompts: np.ndarray,
+        attribute: Attributes | None,
+        background: ArrayLike | None,
+    ) -> np.ndarray:
+        """Likewise, with each prompt measured against the rows that it fits best."""
+        clearest = max(1, round(_CLEAREST * len(rows) / len(prompts)))
+        offsets = -np.sort(rows @ prompts.T, axis=0)[-clearest:].mean(axis=0)
+        head = np.column_stack([prompts, offsets])
+        answers = _applied(head, rows).argmax(axis=1)
+        if np.bincount(answers, minlength=len(head)).min() < 2:
+            raise ValueError("every_class=True needs a few images of every class in X")
+        head = head + self._pupil(head, rows, answers, attribute, background)
+        head -= head.mean(axis=0)
+        mixing, offsets = _mixture_discriminant(_applied(head, rows))
+        head = mixing @ head
+        head[:, -1] += offsets
+        return head
+
+    def _pupil(
+        self,
+        teacher: np.ndarray,
+        rows: np.ndarray,
+        answers: np.ndarray,
+        attribute: Attributes | None,
+        background: ArrayLike | None,
+    ) -> np.ndarray:
+        """The weights of a `DebiasedProbe` of the teacher's answers, on the teacher's scale."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # of small groups, which are guesses
             pupil = DebiasedProbe(1.0, random_state=self.random_state)
             pupil.fit(rows, answers, attribute=attribute, background=background)
-        gain = (scores + offsets).std() / (_centred(pupil.decision_function(rows)).std() or 1)
-        taught = class_scores(np.column_stack([pupil.coef_, pupil.intercept_]).T).T
-        head = head + gain * taught
-        head -= head.mean(axis=0)
-        mixing, offsets = _mixture_discriminant(rows @ head[:, :-1].T + head[:, -1])
-        head = mixing @ head
-        head[:, -1] += offsets
-        head = np.diff(head, axis=0) if len(head) == 2 else head
-        self.coef_, self.intercept_ = head[:, :-1], head[:, -1]
-        return self
+        head = class_scores(np.column_stack([pupil.coef_, pupil.intercept_]).T).T
+        head = head - head.mean(axis=0)
+        return head * _applied(teacher, rows).std() / (_applied(head, rows).std() or 1)
+
+    def _scores(self, rows: np.ndarray) -> np.ndarray:
+        return super()._scores(unit(rows))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -112,6 +184,5 @@ def _mixture_discriminant(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return weights, offsets
 
 
-def _centred(decisions: np.ndarray) -> np.ndarray:
-    scores = class_scores(decisions)
-    return scores - scores.mean(axis=1, keepdims=True)
+def _applied(head: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return rows @ head[:, :-1].T.astype(rows.dtype) + head[:, -1]
