@@ -123,14 +123,18 @@ class Leaderboard:
                 lambda _: probes.ZeroShotClassifier(classes).fit(),
                 predict=lambda head: head.predict(rows[data.test]),
             )
-        yield Entry(
-            "DebiasedZeroShot (ours)",
-            lambda seed: probes.DebiasedZeroShot(classes, random_state=seed).fit(
-                rows[data.train], **hint
-            ),
-            "none",
-            predict=lambda head: head.predict(rows[data.test]),
-        )
+
+        def corrected(every_class: bool, seed: int) -> Head:
+            head = probes.DebiasedZeroShot(classes, every_class=every_class, random_state=seed)
+            return head.fit(rows[data.train], **hint)
+
+        for every_class, how in (False, ""), (True, ", `every_class=True`"):
+            yield Entry(
+                f"DebiasedZeroShot (ours){how}",
+                partial(corrected, every_class),
+                "none",
+                predict=lambda head: head.predict(rows[data.test]),
+            )
         yield fixed(
             "TIE",
             lambda _: tie(attribute),
@@ -156,18 +160,18 @@ class Leaderboard:
             (
                 "AFR",
                 probes.AFR(epochs=12),
-                {"gamma": (1, 4, 10), "anchor": (0.01, 0.1), "weight_decay": (0.003, 0.1)},
+                {"gamma": (1, 4, 10), "anchor": (0, 0.1), "learning_rate": (0.01, 0.1)},
             ),
             ("CnC", probes.CnC(), {"weight_decay": (0.03, 0.3), "learning_rate": (0.001, 0.003)}),
             (
                 "Contrastive Adapter",
-                probes.ContrastiveAdapter(classes, epochs=8),
-                {"first": ("clusters", "prompts"), "learning_rate": (2e-4, 1e-3)},
+                probes.ContrastiveAdapter(classes),
+                {"first": ("clusters", "prompts")},
             ),
             (
                 "PPA",
-                probes.PPA(classes, epochs=10),
-                {"tau": (1, 1.2, 2), "biased_tau": (0, 0.3, 1)},
+                probes.PPA(classes),
+                {"tau": (1, 1.2, 1.5), "biased_tau": (0, 0.5, 1)},
             ),
         ]
         for select in _BY_CLASS, _BY_GROUPS:

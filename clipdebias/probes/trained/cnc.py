@@ -56,7 +56,7 @@ class CnC(FeatureHead):
                 z = features(rows.X[batch])
                 same_class, same_guess = (v[batch, None] == v[batch] for v in (y, guess))
                 masks = same_class & ~same_guess, same_guess & ~same_class
-                apart = contrastive_loss(z, z, *masks, self.temperature)
+                apart = contrastive_loss(z, z, *masks, self.temperature, positives_compete=True)
                 wrong = F.cross_entropy(head(z), y[batch])
                 yield self.contrast * apart + (1 - self.contrast) * wrong
 

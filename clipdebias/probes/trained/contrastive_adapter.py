@@ -27,9 +27,12 @@ from clipdebias.probes.trained.loop import Plan
 from clipdebias.probes.trained.rows import Rows
 from clipdebias.projection.zero_shot import zero_shot
 
-_ANCHORS, _CONTRASTED = 64, 256  # rows in a contrastive step
+_CELL_ROWS = 500  # of each (class, first prediction) pair, in a cross-entropy epoch
+_MOST_ANCHORS = 4096  # in a contrastive epoch
+_CONTRASTED = 512  # rows that a step's anchors are compared with
+_NARROWEST_CLIP = 512
 _CLUSTERED = 5000
-_NEAREST_SHARE = 0.5  # of the other classes' rows, which count as hard negatives
+_NEIGHBOURS = 4096  # of an anchor, among which other classes' rows are its negatives
 
 
 class _Cosines(nn.Module):
@@ -47,8 +50,9 @@ class ContrastiveAdapter(TrainedHead):
 
     Epochs alternate. One pulls the rows that a first predictor gets wrong towards the rows of
     their class that it gets right, and away from near rows of other classes. The next is
-    cross-entropy, with each (class, first prediction) pair equally common. Anchors share their
-    step's sample of rows, where the paper draws one for each.
+    cross-entropy, on 500 rows of each (class, first prediction) pair. Anchors share their step's
+    sample of rows, where the paper draws one for each. The worst group rises and falls from epoch
+    to epoch, so give `validation` if you can.
 
     Parameters
     ----------
@@ -76,9 +80,10 @@ class ContrastiveAdapter(TrainedHead):
     contrast: float = 1.0
     temperature: float = 0.1
     hidden: int = 128
-    epochs: int = 10
+    epochs: int = 12
     learning_rate: float = 1e-3
     weight_decay: float = 5e-5
+    patience: int | None = None
 
     def _plan(self, rows: Rows) -> Plan:
         prototypes, width = self._prototypes(self.class_embeddings), rows.X.shape[1]
@@ -94,19 +99,24 @@ class ContrastiveAdapter(TrainedHead):
         y, is_right = rows.tensor(rows.classes), rows.tensor(guess == rows.classes)
 
         def resampled() -> Iterator[Tensor]:
-            for batch in rows.batches(balance=cells):
+            for batch in rows.batches(balance=cells, most=_CELL_ROWS * (cells.max() + 1)):
                 yield F.cross_entropy(network(rows.X[batch]), y[batch])
 
         def contrasted() -> Iterator[Tensor]:
-            for _ in rows.batches() if len(errors) and self.contrast else ():
-                anchors = rows.tensor(rows.rng.choice(errors, _ANCHORS))
+            chosen = rows.rng.permutation(errors)[: _MOST_ANCHORS if self.contrast else 0]
+            for start in range(0, len(chosen), self.batch_size):
+                anchors = rows.tensor(chosen[start : start + self.batch_size])
                 others = rows.tensor(rows.rng.choice(len(y), _CONTRASTED))
                 same = y[anchors, None] == y[others]
-                distance = torch.cdist(rows.X[anchors], rows.X[others]).masked_fill(same, torch.nan)
-                near = distance <= distance.nanquantile(_NEAREST_SHARE, dim=1, keepdim=True)
-                z = adapter(rows.X[torch.cat([anchors, others])]).split([_ANCHORS, _CONTRASTED])
-                positive = same & is_right[others]
-                yield self.contrast * contrastive_loss(z[0], z[1], positive, near, self.temperature)
+                distance = torch.cdist(rows.X[anchors], rows.X[others])
+                rank = max(1, round(_CONTRASTED * min(1, _NEIGHBOURS / len(y))))
+                near = distance <= distance.kthvalue(rank, keepdim=True).values
+                z = adapter(rows.X[torch.cat([anchors, others])]).split([len(anchors), _CONTRASTED])
+                masks = same & is_right[others], near & ~same
+                loss = contrastive_loss(z[0], z[1], *masks, self.temperature)
+                # The authors sum over a step's anchors, so these few steps are long ones. A step
+                # turns a narrow output further, and on rows narrower than CLIP's it would collapse.
+                yield self.contrast * len(anchors) * min(1, width / _NARROWEST_CLIP) * loss
 
         turns = cycle([contrasted, resampled] if self.epochs % 2 == 0 else [resampled, contrasted])
         return Plan(network, self._sgd(network), lambda: next(turns)())
@@ -128,7 +138,7 @@ def _neighbourhood_clusters(X: np.ndarray, count: int, rng: np.random.RandomStat
     """k-means on a sample's spectral embedding; every row joins its nearest sampled one."""
     reduced = unit(PCA(min(50, *X.shape), random_state=rng).fit_transform(X))
     sample = reduced[rng.permutation(len(X))[:_CLUSTERED]]
-    graph = SpectralEmbedding(count, n_neighbors=min(15, len(sample) - 1), random_state=rng)
+    graph = SpectralEmbedding(count - 1, n_neighbors=min(15, len(sample) - 1), random_state=rng)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Graph is not fully connected")  # the clearest case
         clusters = KMeans(count, n_init=3, random_state=rng).fit_predict(

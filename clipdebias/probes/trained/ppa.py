@@ -7,12 +7,24 @@ from dataclasses import field, replace
 import numpy as np
 from torch import Tensor, nn
 
+from clipdebias._utils.labels import balancing_weights
 from clipdebias.probes.base import estimator
 from clipdebias.probes.prompts import Prompts
 from clipdebias.probes.trained.base import TrainedHead
 from clipdebias.probes.trained.loop import Plan, train
 from clipdebias.probes.trained.rows import Rows
 from clipdebias.projection import project_out
+
+_BIASED_RATE = 0.1  # of the probe's, as noise in the biased head would pass for a minority
+
+
+class _Shift(nn.Module):
+    def __init__(self, origin: Tensor) -> None:
+        super().__init__()
+        self.origin = nn.Buffer(origin)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return rows - self.origin
 
 
 class _SumByClass(nn.Module):
@@ -34,7 +46,8 @@ class PPA(TrainedHead):
     biased_decay : float
         The biased head's weight decay, since a head that fits every row finds no minority.
     biased_tau : float
-        Its own tau, for the classes' frequencies. The paper fixes that at 1.
+        Its own tau, for the classes' frequencies. At the paper's 1, it finds few of a small
+        class's exceptions.
 
     Attributes
     ----------
@@ -57,8 +70,8 @@ class PPA(TrainedHead):
     class_embeddings: Prompts | None = field(default=None, kw_only=False)
     tau: float = 1.0
     biased_decay: float = 1.0
-    biased_tau: float = 1.0
-    learning_rate: float = 0.03
+    biased_tau: float = 0.5
+    learning_rate: float = 0.1
     weight_decay: float = 1e-4
 
     def _plan(self, rows: Rows) -> Plan:
@@ -73,6 +86,8 @@ class PPA(TrainedHead):
         head.bias.requires_grad_(False)  # or it would simply undo the offsets
         optimizer = self._sgd(biased)
         optimizer.param_groups[0]["weight_decay"] = self.biased_decay
+        for group in optimizer.param_groups:
+            group["lr"] *= _BIASED_RATE
         offsets = self.biased_tau * _log_shares(rows.classes, rows.class_count)
         losses = blind.cross_entropies(biased, offsets=offsets)
         train(Plan(biased, optimizer, losses), min(self.epochs, 10))
@@ -80,8 +95,12 @@ class PPA(TrainedHead):
         self.errors_ = biased(blind.X).argmax(dim=1).cpu().numpy() != rows.classes
         groups = 2 * rows.classes + self.errors_
         offsets = self.tau * _log_shares(groups, 2 * rows.class_count)
-        losses = rows.cross_entropies(head, targets=groups, offsets=offsets)
-        return Plan(nn.Sequential(head, _SumByClass()), self._sgd(head), losses)
+        # With no bias, every boundary passes through the origin. The rows' mean lies inside the
+        # largest group, so the origin goes to the mean of the groups.
+        origin = rows.tensor(balancing_weights(groups) / len(groups)) @ rows.X
+        probe = nn.Sequential(_Shift(origin), head)
+        losses = rows.cross_entropies(probe, targets=groups, offsets=offsets)
+        return Plan(nn.Sequential(probe, _SumByClass()), self._sgd(head), losses)
 
 
 def _log_shares(codes: np.ndarray, count: int) -> np.ndarray:

@@ -52,10 +52,13 @@ class Rows:
             nn.init.zeros_(values)
         return head
 
-    def batches(self, balance: np.ndarray | None = None) -> Tensor:
-        """An epoch, as (steps, batch) rows: shuffled, or drawn equally from these groups."""
+    def batches(self, balance: np.ndarray | None = None, most: float = math.inf) -> Tensor:
+        """An epoch of about `most` rows at most, as (steps, batch).
+
+        They are shuffled, or drawn equally from the groups in `balance`.
+        """
         count = len(self.classes)
-        steps = max(_FEWEST_STEPS, math.ceil(count / self.batch_size))
+        steps = max(_FEWEST_STEPS, math.ceil(min(count, most) / self.batch_size))
         shape = steps, min(count, self.batch_size)
         if balance is None:
             return self.tensor(np.resize(self.rng.permutation(count), shape))
