@@ -6,6 +6,8 @@ from . import projection as projection
 from .auditing.classifier import Classifier as Classifier
 from .auditing.classifier import load_classifier as load_classifier
 from .auditing.workflow import audit as audit
+from .discovery.finding import find_shortcuts as find_shortcuts
+from .discovery.shortcut import Shortcut as Shortcut
 from .encoding.encoder import Encoder as Encoder
 from .encoding.results import Parts as Parts
 from .encoding.sources import BadImageError as BadImageError

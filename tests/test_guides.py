@@ -15,7 +15,7 @@ def test_the_readme_example_runs(tmp_path, capsys):
     (tmp_path / "example.py").write_text(script, "utf-8")
     runpy.run_path(str(tmp_path / "example.py"))
     before, after = re.findall(r"Worst group: .*, ([\d.]+)%", capsys.readouterr().out)
-    assert float(after) > float(before) + 10
+    assert float(after) > float(before) + 15
 
 
 def test_the_python_guide_runs(tmp_path, capsys):

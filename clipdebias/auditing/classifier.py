@@ -5,34 +5,77 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
 
 from clipdebias._utils.arrays import as_matrix, require_finite, require_same_width, unit
 from clipdebias._utils.blocks import map_blocks, widened
 from clipdebias._utils.outputs import read_arrays, replacing
-from clipdebias.encoding.encoder import Encoder
+from clipdebias.encoding.encoder import Encoder, Settings
 from clipdebias.encoding.provenance import Description, require_same_encoder
+from clipdebias.encoding.results import Parts
 from clipdebias.encoding.sources import Images
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "classifier.npz"
-_ARRAYS = ("classes", "weights", "intercepts")
+BOTH = "whole+foreground"
+_FEATURES = ("whole", "foreground", "debiased", BOTH)
+_ARRAYS, _OPTIONAL = ("classes", "weights", "intercepts"), ("whole_only",)
+_SETTINGS = ("encoder", "features", "subject", "normalize", "method")
 
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """A linear head, with the encoder and the kind of embedding that it reads."""
+    """A linear head, with the encoder and the kind of embedding that it reads.
+
+    An audit makes one, and `load_classifier` opens it again.
+
+    Attributes
+    ----------
+    classes : (k,) ndarray of str
+    weights : (k, d) ndarray
+        Twice as wide if it reads two embeddings of each image.
+    intercepts : (k,) ndarray
+    encoder : dict or None
+        The encoder's description; None if it was fitted on embeddings of unknown origin.
+    features : str
+        The members of `Parts` that it reads, joined by "+".
+    subject : str or None
+        The noun for `Encoder.separate`, if it reads more than the whole image.
+    normalize : bool
+        Whether each embedding is first scaled to length 1.
+    method : str
+        The name of the audit's head.
+    whole_only : (k, d + 1) ndarray or None
+        A second head, intercepts last, for when only whole images' embeddings are at hand.
+
+    Examples
+    --------
+    >>> from clipdebias import audit
+    >>> from clipdebias.datasets.synthetic import shortcut_rows
+    >>> X, y, place = shortcut_rows(400, 0.9)
+    >>> classifier = audit(X, label=y).classifier
+    >>> classifier.proba_from_embeddings(X[:3], encoder=None).shape
+    (3, 2)
+    """
 
     classes: np.ndarray
-    weights: np.ndarray  # (classes, d)
+    weights: np.ndarray
     intercepts: np.ndarray
-    encoder: Description | None  # None if it was fitted on embeddings of unknown origin
-    features: str = "whole"  # or "foreground" or "debiased": which member of `Parts`
-    subject: str | None = None  # for `Encoder.separate`
-    normalize: bool = False  # whether rows are first scaled to length 1
+    encoder: Description | None
+    features: str = "whole"
+    subject: str | None = None
+    normalize: bool = False
     method: str = ""
+    whole_only: np.ndarray | None = None
+
+    @property
+    def reads_whole_images(self) -> bool:
+        """Whether it can answer from what `Encoder.images` gives."""
+        return self.features == "whole" or self.whole_only is not None
 
     def predict(self, images: Images, *, encoder: Encoder | None = None) -> np.ndarray:
         """Labels for a folder, paths or PIL images. By default, the recorded encoder is loaded."""
@@ -43,18 +86,26 @@ class Classifier:
         if isinstance(images, np.ndarray) and images.dtype.kind == "f":
             raise TypeError("this takes images; for embeddings, use proba_from_embeddings")
         encoder = encoder or self._own_encoder
+        if self.encoder is not None:
+            encoder = encoder.with_framing(self.encoder.get("framing", "crop"))
         self._require(encoder.description())
         if self.features == "whole":
             return self._probabilities(encoder.images(images))
         parts = encoder.separate(images, subject=self.subject or "")
-        return self._probabilities(getattr(parts, self.features))
+        return self._probabilities(self.features_of(parts))
 
-    def proba_from_embeddings(self, X: Any, *, encoder: Encoder | Description | None) -> np.ndarray:
-        """`predict_proba` for rows of the kind `features`, which `encoder` made."""
+    def proba_from_embeddings(
+        self, X: ArrayLike, *, encoder: Encoder | Description | None
+    ) -> np.ndarray:
+        """`predict_proba` for rows that `encoder` made: whole images', or from `features_of`."""
         self._require(encoder.description() if isinstance(encoder, Encoder) else encoder)
         return self._probabilities(as_matrix(X, "X"))
 
-    def load_encoder(self, **options: Any) -> Encoder:
+    def features_of(self, parts: Parts) -> np.ndarray:
+        """The embeddings that it reads, side by side."""
+        return np.hstack([getattr(parts, name) for name in self.features.split("+")])
+
+    def load_encoder(self, **options: Unpack[Settings]) -> Encoder:
         """The recorded encoder. Options, such as `device`, are `Encoder`'s."""
         if self.encoder is not None:
             return Encoder.from_description(self.encoder, **options)
@@ -65,13 +116,14 @@ class Classifier:
         return Encoder(**options)
 
     def save(self, file: str | os.PathLike[str]) -> None:
+        """Write it as an .npz file."""
         with replacing(Path(file)) as stream:
             self.write(stream)
 
     def write(self, stream: BinaryIO) -> None:
-        arrays = {name: getattr(self, name) for name in _ARRAYS}
-        names = "encoder", "features", "subject", "normalize", "method"
-        settings = json.dumps({name: getattr(self, name) for name in names})
+        """`save`, to an open file."""
+        arrays = {n: getattr(self, n) for n in _ARRAYS + _OPTIONAL if getattr(self, n) is not None}
+        settings = json.dumps({name: getattr(self, name) for name in _SETTINGS})
         np.savez(stream, format_version=FORMAT_VERSION, settings=settings, **arrays)
 
     @cached_property
@@ -85,27 +137,66 @@ class Classifier:
             require_same_encoder(self.encoder, given, "this classifier")
 
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
-        require_same_width(X=X.shape, classifier=self.weights.shape)
+        weights, intercepts, count = self.weights, self.intercepts, len(self.features.split("+"))
+        if self.whole_only is not None and X.shape[1] != weights.shape[1]:
+            weights, intercepts, count = self.whole_only[:, :-1], self.whole_only[:, -1], 1
+        require_same_width(X=X.shape, classifier=weights.shape)
         require_finite(X, "X")
         probabilities = np.empty((len(X), len(self.classes)))
 
         def score(block: slice) -> None:
-            rows = unit(X[block]) if self.normalize else widened(X[block])
-            logits = rows.astype(float) @ self.weights.T + self.intercepts
-            odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-            probabilities[block] = odds / odds.sum(axis=1, keepdims=True)
+            rows = widened(X[block])
+            if self.normalize:
+                rows = unit(rows.reshape(len(rows), count, -1)).reshape(rows.shape)
+            probabilities[block] = softmax(rows.astype(float) @ weights.T + intercepts, axis=1)
 
         list(map_blocks(score, len(X), X.shape[1]))
         return probabilities
 
 
 def load_classifier(source: str | os.PathLike[str]) -> Classifier:
-    """Open an audit's folder, or a classifier's file."""
+    """Open the classifier that an audit saved.
+
+    Parameters
+    ----------
+    source : path
+        The audit's folder, or the classifier's own file.
+
+    Returns
+    -------
+    Classifier
+
+    Examples
+    --------
+    >>> from clipdebias import audit, load_classifier
+    >>> from clipdebias.datasets.synthetic import shortcut_rows
+    >>> X, y, place = shortcut_rows(400, 0.9)
+    >>> _ = audit(X, "report", label=y)
+    >>> load_classifier("report").method
+    'blend'
+    """
     file = Path(source, FILE_NAME) if os.path.isdir(source) else Path(source)
     if not file.is_file():
         raise FileNotFoundError(f"{source} is not an audit's folder, as it has no {FILE_NAME}")
     arrays = read_arrays(file, FORMAT_VERSION, ["format_version", "settings", *_ARRAYS])
-    settings = json.loads(arrays["settings"].item())
-    if settings["features"] not in ("whole", "foreground", "debiased"):
-        raise ValueError(f"{file} asks for unknown features, {settings['features']!r}")
-    return Classifier(**settings | {name: arrays[name] for name in _ARRAYS})
+    try:
+        settings = json.loads(arrays["settings"].item())
+        fields = {name: settings[name] for name in _SETTINGS}
+        fields.update((name, arrays[name]) for name in _ARRAYS + _OPTIONAL if name in arrays)
+        classifier = Classifier(**fields)
+        _check(classifier)
+    except (ValueError, TypeError, KeyError) as error:
+        raise ValueError(f"{file} is damaged: {error}") from error
+    return classifier
+
+
+def _check(classifier: Classifier) -> None:
+    if classifier.features not in _FEATURES:
+        raise ValueError(f"it asks for unknown features, {classifier.features!r}")
+    for name, axes in ("weights", 2), ("intercepts", 1), ("whole_only", 2):
+        if (array := getattr(classifier, name)) is None:
+            continue
+        if array.ndim != axes or len(array) != len(classifier.classes):
+            raise ValueError(f"its {name} do not fit its {len(classifier.classes)} classes")
+        if not np.isfinite(array).all():
+            raise ValueError(f"its {name} hold NaN or infinite values")

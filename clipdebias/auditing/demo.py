@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import pandas as pd
 
@@ -12,8 +11,6 @@ from clipdebias.auditing.workflow import audit
 from clipdebias.datasets.planted import save_demo_folder
 from clipdebias.encoding.encoder import Encoder
 from clipdebias.metrics import group_report
-
-_SCENES = ("a photo of a temple", "a photo of a flower")
 
 
 def run_demo(encoder: Encoder, out: Path | None = None) -> Iterator[str]:
@@ -27,11 +24,10 @@ def run_demo(encoder: Encoder, out: Path | None = None) -> Iterator[str]:
     with TemporaryDirectory() as scratch:
         table = save_demo_folder(Path(out or scratch, "pictures"))
         pictures = pd.read_csv(table).assign(path=lambda rows: f"{table.parent}/" + rows["path"])
+        # Its validation rows are even, which no user's are, and would cure any classifier.
+        pictures = pictures.query("split != 'validation'").reset_index(drop=True)
         scene = pictures.pop("attribute")  # the audit is never told the backgrounds
-        hint: dict[str, Any] = (
-            {"subject": "shape"} if encoder.can_separate else {"shortcut": _SCENES}
-        )
-        result = audit(pictures, out and out / "audit", encoder=encoder, **hint)
+        result = audit(pictures, out and out / "audit", subject="shape", encoder=encoder)
 
     test = result.predictions.query("split == 'test'")
     before, after = (
@@ -40,7 +36,7 @@ def run_demo(encoder: Encoder, out: Path | None = None) -> Iterator[str]:
     )
     chosen = result.findings.chosen
     yield f"1. A linear probe on CLIP {encoder.model} learns the background:\n\n{before}"
-    yield f"2. The audit sees only the classes. {result.findings.headline} It picks {chosen.name}:"
+    yield f"2. The audit sees only the classes. {result.findings.headline} Its classifier:"
     yield str(after)
     yield (
         f"Worst-group accuracy: {before.worst:.1%} before, {after.worst:.1%} after.\n"

@@ -11,24 +11,25 @@ from jinja2 import Environment, StrictUndefined
 from matplotlib.figure import Figure
 from PIL import Image
 
+from clipdebias.auditing.examples import Examples
 from clipdebias.auditing.findings import Findings
 from clipdebias.metrics.groups import Group, GroupReport
 
 _MOST_PLOTTED = 24
-_THUMBNAIL = (128, 128)
 
 
-def render_page(findings: Findings) -> bytes:
+def render_page(findings: Findings, examples: list[Examples]) -> bytes:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["percent"] = lambda share: f"{share:.1%}"
     environment.filters["photo"] = lambda pixels: _jpeg(Image.fromarray(pixels))
-    environment.filters["masked"] = _masked
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     # The groups that either classifier finds hardest, in their usual order.
     hardness = np.fmin(findings.before.accuracies, findings.after.accuracies)
     shown = np.sort(np.argsort(hardness)[:_MOST_PLOTTED])
     plots = [_plot(report, shown) for report in (findings.before, findings.after)]
-    return template.render(f=findings, plots=plots, shown=len(shown)).encode(errors="replace")
+    return template.render(f=findings, examples=examples, plots=plots, shown=len(shown)).encode(
+        errors="replace"
+    )
 
 
 def _plot(report: GroupReport, shown: np.ndarray) -> str:
@@ -52,16 +53,7 @@ def _shortened(name: str) -> str:
     return name if len(name) <= 28 else f"{name[:13]}…{name[-13:]}"
 
 
-def _masked(pixels: np.ndarray, subject: np.ndarray) -> str:
-    """The photo, darkened where it is not the subject."""
-    photo = Image.fromarray(pixels)
-    mask = Image.fromarray((255 * (0.12 + 0.88 * np.square(subject))).astype(np.uint8))
-    mask = mask.resize(photo.size, Image.Resampling.BILINEAR)
-    return _jpeg(Image.composite(photo, Image.new("RGB", photo.size), mask))
-
-
 def _jpeg(image: Image.Image) -> str:
-    image.thumbnail(_THUMBNAIL)
     image.save(jpeg := io.BytesIO(), "JPEG", quality=85)
     return _data_url("jpeg", jpeg)
 

@@ -74,7 +74,7 @@ def _origin(
     classifier: Classifier, rows: Rows, source: Path, options: Settings
 ) -> Encoder | Description | None:
     """What made these stored embeddings."""
-    if classifier.features != "whole":
+    if not classifier.reads_whole_images:
         raise ValueError(
             f"this classifier looks at each image's subject, which {source} does not hold; "
             "give the images instead"

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -20,6 +21,7 @@ Methods = Annotated[list[str] | None, Option(help="Only the leaderboard's rows t
 Minority = Annotated[float, Option(min=0, max=0.49, help="The share of train against the bias.")]
 _WATERBIRDS = ("study", "changes", "sufficiency", "exemplars", "leaderboard")
 _CELEBA = ("study", "attributes", "search", "leaderboard")
+_EXAM = ("development", "set-aside")
 _MNIST = ("lnl", "balancing")
 
 bench = typer.Typer(help="Run an experiment on real data.", no_args_is_help=True)
@@ -198,6 +200,25 @@ def daquar(options: EncoderOptions, root: Root, seeds: Seeds = 3, out: Out = Non
     from clipdebias.studies.daquar import bench_daquar
 
     _show(bench_daquar(make_encoder(options), root, seeds), out)
+
+
+@bench.command()
+@with_encoder_options
+def audit(
+    options: EncoderOptions,
+    root: Annotated[Path, Option(exists=True, help="With a subfolder for each public dataset.")],
+    table: Annotated[list[str] | None, Option(help=f"Only: {', '.join(_EXAM)}.")] = None,
+    only: Annotated[list[str] | None, Option(help="Only the sets whose names start so.")] = None,
+    work: Annotated[Path | None, Option(help="Keep the sets' pictures in this folder.")] = None,
+    seeds: Seeds = 3,
+    out: Out = None,
+) -> None:
+    """The audit's exam: real photos with known shortcuts, and with none."""
+    from clipdebias.studies.exam.scoring import bench_audit
+
+    parts, encoder = _tables(table, _EXAM), make_encoder(options)
+    with TemporaryDirectory() as scratch:
+        _show(bench_audit(encoder, root, work or Path(scratch), parts, only or [], seeds), out)
 
 
 @bench.command()

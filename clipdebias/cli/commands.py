@@ -48,7 +48,14 @@ def audit(
     source: Input,
     out: Annotated[Path, Option(help="The folder for the report and the classifier.")],
     label: Annotated[str | None, Option(help="The column of classes (label).")] = None,
-    attribute: Annotated[str | None, Option(help="The suspect's column (attribute).")] = None,
+    attribute: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Report groups by it; may be repeated.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Drop a suspect; may be repeated.")
+    ] = None,
+    method: Annotated[str, Option(metavar="NAME", help="The head to save.")] = "blend",
+    path: PathColumn = None,
     split: Annotated[str | None, Option(help="The column of train, val and test (split).")] = None,
     subject: Annotated[str | None, Option(help="A noun for what every class is.")] = None,
     shortcut: Annotated[
@@ -57,10 +64,11 @@ def audit(
     embeddings: Annotated[
         Path | None, Option(exists=True, help="Stored embeddings of INPUT's images.")
     ] = None,
+    skip_bad: SkipBad = False,
     seed: int = 0,
     more: Annotated[list[str] | None, Argument(hidden=True)] = None,
 ) -> None:
-    """Look for a shortcut in labelled images; write a report and a classifier."""
+    """Find and name the shortcuts in labelled images; write a report and a classifier."""
     from clipdebias.auditing.workflow import audit
 
     if more and not shortcut:  # they are the rest of `--shortcut A B`
@@ -69,15 +77,22 @@ def audit(
         source,
         out,
         label=label,
-        attribute=attribute,
+        attribute=attribute or None,
         split=split,
+        path=path,
+        ignore=ignore or (),
+        method=method,
         subject=subject,
         shortcut=[*(shortcut or []), *(more or [])],
         embeddings=embeddings,
         encoder=options,
+        skip_bad=skip_bad,
         seed=seed,
+        on_reading=_say,
     )
-    print(f"{result}\n\nReport: {out / 'report.html'}".encode(errors="replace").decode())
+    _name_skipped(result.findings.skipped)
+    notes = "".join(f"Note: {note}\n" for note in result.findings.notes)
+    _say(f"{notes}\n{result}\n\nReport: {out / 'report.html'}")
 
 
 @app.command()

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from clipdebias.encoding.sources import list_images
-from clipdebias.io.splits import SPLITS
+from clipdebias.io.names import SPLITS
 
 
 @dataclass(frozen=True)

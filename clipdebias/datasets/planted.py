@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +83,39 @@ def shapes_on_photos(count: int, agreement: float, seed: int) -> Planted:
         for shape, scene in zip(classes, scenes, strict=True)
     ]
     return Planted(images, np.array(SHAPES)[classes], np.array(SCENES)[scenes])
+
+
+def watermarked_shapes(count: int, agreement: float, seed: int) -> Planted:
+    """Draw circles and squares on either photo, with a watermark that goes with the circles.
+
+    Parameters
+    ----------
+    count : int
+    agreement : float
+        The share of circles that have the watermark, and of squares that lack it.
+    seed : int
+
+    Returns
+    -------
+    Planted
+        Its `background` is "watermark" or "none".
+
+    Examples
+    --------
+    >>> from clipdebias.datasets.planted import watermarked_shapes
+    >>> watermarked_shapes(2, 1.0, seed=0).background.tolist()
+    ['watermark', 'none']
+    """
+    rng, photos = np.random.default_rng(seed), _photos()
+    classes = np.arange(count) % 2
+    is_marked = (classes == 0) ^ (np.arange(count) >= round(agreement * count))
+    images = [_with_shape(_crop(photos[rng.integers(2)], rng), SHAPES[c], rng) for c in classes]
+    for image in compress(images, is_marked):
+        spot = int(rng.integers(5, 70)), int(rng.integers(5, 190))
+        ImageDraw.Draw(image).text(
+            spot, "© PhotoBank", "white", font_size=24, stroke_width=1, stroke_fill="grey"
+        )
+    return Planted(images, np.array(SHAPES)[classes], np.where(is_marked, "watermark", "none"))
 
 
 def bare_backgrounds(count: int, seed: int) -> list[Image.Image]:

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from clipdebias.io.splits import SPLITS
+from clipdebias.io.names import SPLITS
 from clipdebias.io.tables import Table, read_table
 
 CLASSES = ("landbird", "waterbird")

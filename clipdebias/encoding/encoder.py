@@ -17,11 +17,12 @@ from clipdebias.encoding.checkpoint import FOLDER, Activation, find_checkpoint
 from clipdebias.encoding.decoding import Viewer
 from clipdebias.encoding.geometry import Preprocessing
 from clipdebias.encoding.image_job import ImageJob, Outcomes
+from clipdebias.encoding.measuring import pixel_statistics
 from clipdebias.encoding.provenance import Description, Framing, Precision
 from clipdebias.encoding.regions import Mask, Part, regions_from
 from clipdebias.encoding.results import PartialEmbeddings, Parts
 from clipdebias.encoding.runners import Runners
-from clipdebias.encoding.sources import Images, Picture, list_sources
+from clipdebias.encoding.sources import Images, Picture, list_pictures
 from clipdebias.encoding.text_job import TextJob, list_prompts
 
 Name = TypeVar("Name")
@@ -243,7 +244,7 @@ class Encoder:
         >>> Encoder().images(load_sample_images().filenames).shape
         (2, 512)
         """
-        return self._embed(_pictures(images)).embeddings
+        return self._embed(list_pictures(images)).embeddings
 
     def try_images(self, images: Images) -> PartialEmbeddings:
         """Embed the images that can be read, and report the others.
@@ -265,7 +266,7 @@ class Encoder:
         >>> Encoder().try_images([*load_sample_images().filenames, "absent.jpg"]).missing
         {2: 'cannot read absent.jpg (row 2): No such file or directory'}
         """
-        return self._embed(_pictures(images), skip_bad=True)
+        return self._embed(list_pictures(images), skip_bad=True)
 
     def separate(self, images: Images, *, subject: str) -> Parts:
         """Embed each image, its subject and its background, in one pass and without masks.
@@ -310,7 +311,7 @@ class Encoder:
 
         width = 3 * size + rows * columns
         job = ImageJob(shelf, width, run, save, self.progress, self._former_shelf(kind))
-        joined, _ = job.embed(_pictures(images), skip_bad=False)
+        joined, _ = job.embed(list_pictures(images), skip_bad=False)
         whole, foreground, background, masks = (
             np.ascontiguousarray(part) for part in np.split(joined, size * np.arange(1, 4), axis=1)
         )
@@ -336,7 +337,21 @@ class Encoder:
         (224, 224, 3)
         """
         viewer = Viewer(self._preprocessing, oversampling=1)
-        return [picture.pixels(viewer) for picture in _pictures(images)]
+        return [picture.pixels(viewer) for picture in list_pictures(images)]
+
+    def pixel_statistics(self, images: Images) -> PartialEmbeddings:
+        """Measure what CLIP sees poorly, such as blur and colour casts. The figures are cached.
+
+        Parameters
+        ----------
+        images : folder, paths or PIL images
+
+        Returns
+        -------
+        PartialEmbeddings
+            As from `try_images`, with a column for each of `encoding.measuring.STATISTICS`.
+        """
+        return pixel_statistics(images, self._shelf("statistics"), self.progress)
 
     def foregrounds(
         self, images: Images, *, masks: Iterable[Mask] | None = None, boxes: ArrayLike | None = None
@@ -447,7 +462,7 @@ class Encoder:
     def _embed_part(
         self, part: Part, images: Images, masks: Iterable[Mask] | None, boxes: ArrayLike | None
     ) -> np.ndarray:
-        pictures = _pictures(images)
+        pictures = list_pictures(images)
         regions = regions_from(part, masks, boxes, len(pictures))
         for picture, region in zip(pictures, regions, strict=True):
             picture.region = region
@@ -485,10 +500,6 @@ class Encoder:
         return digest(
             json.dumps([revision, kind, self.precision, identity], sort_keys=True).encode()
         )
-
-
-def _pictures(images: Images) -> list[Picture]:
-    return [Picture(row, source) for row, source in enumerate(list_sources(images))]
 
 
 def _checked_framing(framing: Framing) -> Framing:

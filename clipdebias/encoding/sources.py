@@ -188,3 +188,7 @@ class Picture:
             raise
         except Exception as error:  # Pillow's decoders raise a dozen unrelated types
             raise self.error(str(getattr(error, "strerror", None) or error)) from error
+
+
+def list_pictures(images: Images) -> list[Picture]:
+    return [Picture(row, source) for row, source in enumerate(list_sources(images))]

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
+from clipdebias.io.names import SPLITS
 from clipdebias.io.rows import Rows
-from clipdebias.io.splits import SPLITS
 
 _MOST_SHOWN = 10
 

@@ -18,6 +18,7 @@ LABEL_COLUMNS = (
 )  # fmt: skip
 # These are as often a suspect, so they count only where nothing else gives labels.
 LIKELY_LABEL_COLUMNS = ("species", "breed", "diagnosis", "dx", "disease", "emotion", "digit")
+SPLITS = ("train", "validation", "test")
 SPLIT_COLUMNS = ("split", "splits", "set", "subset", "dataset", "partition", "phase", "usage")
 _BOX_COLUMN = re.compile(r"b?box(es|[xywh].*)?|boundingbox(es)?|objects|[xy](min|max|center)")
 

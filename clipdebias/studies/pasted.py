@@ -7,8 +7,8 @@ import numpy as np
 
 from clipdebias.datasets.planted import pasted_on_scenes
 from clipdebias.encoding.encoder import Encoder
+from clipdebias.io.names import SPLITS
 from clipdebias.io.reading import load_labelled
-from clipdebias.io.splits import SPLITS
 from clipdebias.probes import DebiasedProbe, LinearProbe, tune
 from clipdebias.studies.benchmark import Benchmark
 from clipdebias.studies.leaderboard import STRENGTHS

@@ -13,7 +13,7 @@ from clipdebias import Classifier, Encoder
 
 def test_the_demo_shows_a_bias_and_fixes_it(run):
     before, after = re.search(r"([\d.]+)% before, ([\d.]+)% after", run("demo")).groups()
-    assert float(before) < 80
+    assert float(before) < 70
     assert float(after) > 90
 
 

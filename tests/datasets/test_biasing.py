@@ -47,6 +47,7 @@ def test_brightness_is_that_of_the_picture_as_it_is_seen(tmp_path):
         "deep.png": Image.new("I;16", (40, 40), 2000),  # nearly black, but above 255
         "grey.png": Image.new("L", (40, 40), 120),
     }
+    pictures["deep.png"].putpixel((0, 0), 65535)  # or it would be taken to hold 12 bits
     for name, picture in pictures.items():
         picture.save(tmp_path / name)
     shades = biasing.brightness_labels([tmp_path / name for name in pictures])

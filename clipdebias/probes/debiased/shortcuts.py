@@ -67,7 +67,7 @@ def completed(labels: np.ndarray, X: np.ndarray, classes: np.ndarray) -> np.ndar
     # Balanced over the class too, or the head could read the attribute off the class.
     sample = capped_sample(codes, _FITTED_ROWS, np.random.RandomState(0))
     seen = np.flatnonzero(known)[sample]
-    head = firm_probe(X, "groups").fit(X[seen], codes[sample], attribute=classes[seen])
+    head = firm_probe(X[seen], "groups").fit(X[seen], codes[sample], attribute=classes[seen])
     labels[~known] = np.array(names, dtype=object)[head.predict(X)[~known]]
     return labels
 

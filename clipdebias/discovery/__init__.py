@@ -1,0 +1,1 @@
+"""From rows and labels to named shortcuts. It reads no file and writes no page."""

@@ -1,0 +1,1 @@
+"""The audit's exam: real photos with known shortcuts, and with none."""
