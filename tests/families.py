@@ -4,6 +4,7 @@ import pytest
 
 TINY_TEXT = {"context_length": 16, "vocab_size": 49408, "width": 32, "heads": 2, "layers": 2}
 TINY_VIT = {"image_size": 32, "layers": 3, "width": 64, "head_width": 16, "patch_size": 8}
+TINY_RESNET = {"image_size": 64, "layers": [1, 2, 1, 1], "width": 16, "patch_size": None}
 
 
 def from_timm(name, pool, **sizes):

@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -133,7 +134,13 @@ def read_arrays(file: Path, newest: int, required: Sequence[str]) -> dict[str, n
     return arrays
 
 
-def as_csv(columns: Mapping[str, Iterable[object]]) -> bytes:
+def csv_header(file: Path) -> list[str]:
+    """The first row of what may be any kind of file."""
+    with open(file, encoding="utf-8", errors="replace", newline="") as stream:
+        return next(csv.reader([stream.readline(1 << 17).replace("\0", "")]))
+
+
+def as_csv(columns: Mapping[str, Iterable[object]], header: bool = True) -> bytes:
     """UTF-8 CSV in which a cell that a spreadsheet would run has a leading apostrophe."""
 
     def inert(cell: object) -> str:
@@ -145,7 +152,6 @@ def as_csv(columns: Mapping[str, Iterable[object]]) -> bytes:
     # Such rows are quoted, so that a spreadsheet that splits at semicolons finds no new cell.
     rows = zip(*(map(inert, cells) for cells in columns.values()), strict=True)
     plain, quoted = csv.writer(sheet), csv.writer(sheet, quoting=csv.QUOTE_ALL)
-    plain.writerow(columns)
-    for row in rows:
+    for row in chain([tuple(map(inert, columns))] * header, rows):
         (quoted if any(";" in cell or "\t" in cell for cell in row) else plain).writerow(row)
     return sheet.getvalue().encode(errors="surrogateescape")

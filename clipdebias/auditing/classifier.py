@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, Unpack
@@ -14,6 +14,7 @@ from scipy.special import softmax
 from clipdebias._utils.arrays import as_matrix, require_finite, require_same_width, unit
 from clipdebias._utils.blocks import map_blocks, widened
 from clipdebias._utils.outputs import read_arrays, replacing
+from clipdebias.auditing.familiarity import Familiarity
 from clipdebias.encoding.encoder import Encoder, Settings
 from clipdebias.encoding.provenance import Description, require_same_encoder
 from clipdebias.encoding.results import Parts
@@ -24,6 +25,7 @@ FILE_NAME = "classifier.npz"
 BOTH = "whole+foreground"
 _FEATURES = ("whole", "foreground", "debiased", BOTH)
 _ARRAYS, _OPTIONAL = ("classes", "weights", "intercepts"), ("whole_only",)
+_FAMILIAR = {field.name: f"familiar_{field.name}" for field in fields(Familiarity)}
 _SETTINGS = ("encoder", "features", "subject", "normalize", "method")
 
 
@@ -51,6 +53,8 @@ class Classifier:
         The name of the audit's head.
     whole_only : (k, d + 1) ndarray or None
         A second head, intercepts last, for when only whole images' embeddings are at hand.
+    familiarity : Familiarity or None
+        What the training images were like. A classifier in format 1 has none.
 
     Examples
     --------
@@ -71,6 +75,7 @@ class Classifier:
     normalize: bool = False
     method: str = ""
     whole_only: np.ndarray | None = None
+    familiarity: Familiarity | None = None
 
     @property
     def reads_whole_images(self) -> bool:
@@ -83,16 +88,20 @@ class Classifier:
 
     def predict_proba(self, images: Images, *, encoder: Encoder | None = None) -> np.ndarray:
         """A column for each of `classes`."""
+        return self._probabilities(self.embed(images, encoder=encoder))
+
+    def unfamiliar(self, images: Images, *, encoder: Encoder | None = None) -> np.ndarray | None:
+        """True for each image unlike its training images. Format 1 cannot say, and gives None."""
+        return self.unfamiliar_from_embeddings(self.embed(images, encoder=encoder))
+
+    def embed(self, images: Images, *, encoder: Encoder | None = None) -> np.ndarray:
+        """The embeddings that it reads, for the two methods that take them."""
         if isinstance(images, np.ndarray) and images.dtype.kind == "f":
             raise TypeError("this takes images; for embeddings, use proba_from_embeddings")
-        encoder = encoder or self._own_encoder
-        if self.encoder is not None:
-            encoder = encoder.with_framing(self.encoder.get("framing", "crop"))
-        self._require(encoder.description())
+        encoder = self._checked(encoder)
         if self.features == "whole":
-            return self._probabilities(encoder.images(images))
-        parts = encoder.separate(images, subject=self.subject or "")
-        return self._probabilities(self.features_of(parts))
+            return encoder.images(images)
+        return self.features_of(encoder.separate(images, subject=self.subject or ""))
 
     def proba_from_embeddings(
         self, X: ArrayLike, *, encoder: Encoder | Description | None
@@ -100,6 +109,17 @@ class Classifier:
         """`predict_proba` for rows that `encoder` made: whole images', or from `features_of`."""
         self._require(encoder.description() if isinstance(encoder, Encoder) else encoder)
         return self._probabilities(as_matrix(X, "X"))
+
+    def unfamiliar_from_embeddings(self, X: ArrayLike) -> np.ndarray | None:
+        """`unfamiliar` for rows that `proba_from_embeddings` accepts."""
+        if (usual := self.familiarity) is None:
+            return None
+        rows, width = as_matrix(X, "X"), usual.centres.shape[1]
+        if rows.shape[1] != self.weights.shape[1]:
+            require_same_width(X=rows.shape, classifier=usual.centres.shape)
+        require_finite(rows, "X")
+        whole = rows[:, :width]
+        return usual.distances(unit(whole) if self.normalize else whole) > usual.limit
 
     def features_of(self, parts: Parts) -> np.ndarray:
         """The embeddings that it reads, side by side."""
@@ -115,6 +135,12 @@ class Classifier:
             )
         return Encoder(**options)
 
+    def export(self, file: str | os.PathLike[str], *, encoder: Encoder | None = None) -> str:
+        """Write an .onnx or .pt2 file that runs without this package, and say how to feed it."""
+        from clipdebias.auditing.export import export
+
+        return export(self, self._checked(encoder), Path(file))
+
     def save(self, file: str | os.PathLike[str]) -> None:
         """Write it as an .npz file."""
         with replacing(Path(file)) as stream:
@@ -123,12 +149,21 @@ class Classifier:
     def write(self, stream: BinaryIO) -> None:
         """`save`, to an open file."""
         arrays = {n: getattr(self, n) for n in _ARRAYS + _OPTIONAL if getattr(self, n) is not None}
+        if self.familiarity:
+            arrays |= {stored: getattr(self.familiarity, n) for n, stored in _FAMILIAR.items()}
         settings = json.dumps({name: getattr(self, name) for name in _SETTINGS})
         np.savez(stream, format_version=FORMAT_VERSION, settings=settings, **arrays)
 
     @cached_property
     def _own_encoder(self) -> Encoder:
         return self.load_encoder()
+
+    def _checked(self, encoder: Encoder | None) -> Encoder:
+        encoder = encoder or self._own_encoder
+        if self.encoder is not None:
+            encoder = encoder.with_framing(self.encoder.get("framing", "crop"))
+        self._require(encoder.description())
+        return encoder
 
     def _require(self, given: Description | None) -> None:
         if self.encoder is not None and given is None:
@@ -181,9 +216,11 @@ def load_classifier(source: str | os.PathLike[str]) -> Classifier:
     arrays = read_arrays(file, FORMAT_VERSION, ["format_version", "settings", *_ARRAYS])
     try:
         settings = json.loads(arrays["settings"].item())
-        fields = {name: settings[name] for name in _SETTINGS}
-        fields.update((name, arrays[name]) for name in _ARRAYS + _OPTIONAL if name in arrays)
-        classifier = Classifier(**fields)
+        given = {name: settings[name] for name in _SETTINGS}
+        given.update((name, arrays[name]) for name in _ARRAYS + _OPTIONAL if name in arrays)
+        if arrays.keys() & _FAMILIAR.values():
+            given["familiarity"] = Familiarity(*(arrays[name] for name in _FAMILIAR.values()))
+        classifier = Classifier(**given)
         _check(classifier)
     except (ValueError, TypeError, KeyError) as error:
         raise ValueError(f"{file} is damaged: {error}") from error
@@ -200,3 +237,8 @@ def _check(classifier: Classifier) -> None:
             raise ValueError(f"its {name} do not fit its {len(classifier.classes)} classes")
         if not np.isfinite(array).all():
             raise ValueError(f"its {name} hold NaN or infinite values")
+    usual, width = classifier.familiarity, classifier.weights.shape[1]
+    if usual and not np.isfinite(
+        usual.distances(np.zeros((1, width // len(classifier.features.split("+"))))) + usual.limit
+    ):
+        raise ValueError("its record of the training images holds NaN or infinite values")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.utils.validation import has_fit_parameter
 
 from clipdebias import probes
@@ -40,6 +41,7 @@ class Head:
     answers: np.ndarray  # for each row, by a fit that never saw it
     weights: dict[str, float] = field(default_factory=dict)  # of its parts
     whole_only: np.ndarray | None = None  # its stand-in where only the whole image is at hand
+    certainty: np.ndarray | None = None  # the probability that it gives each of `answers`
 
 
 def method_named(name: str) -> str:
@@ -48,6 +50,15 @@ def method_named(name: str) -> str:
     if name.strip().casefold() not in known:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {name!r}")
     return known[name.strip().casefold()]
+
+
+def groups_of(
+    clues: Clues, shortcuts: Sequence[Shortcut], learnt: np.ndarray
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The two strongest shortcuts' values, and a code for their crossing with the class."""
+    values = [_completed(shortcut.values, clues, learnt) for shortcut in shortcuts[:2]]
+    keys = np.column_stack([clues.classes, *values])
+    return values, np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 
 
 def fit_heads(
@@ -61,8 +72,7 @@ def fit_heads(
     """The plain probe, each part of the blend, the blend, and `method` if it is another."""
     X, classes, folds = clues.whole, clues.classes, logistic.folds
     learnt = folds != NEVER_SEEN
-    values = [_completed(shortcut.values, clues, learnt) for shortcut in shortcuts[:2]]
-    groups = np.unique(np.column_stack([classes, *values]), axis=0, return_inverse=True)[1].ravel()
+    values, groups = groups_of(clues, shortcuts, learnt)
     sizes = np.bincount(groups[learnt], minlength=groups.max() + 1).clip(1)
 
     parts = {WHOLE: logistic.weighted((trust(sizes) / sizes)[groups])}
@@ -104,18 +114,18 @@ class _Blender:
     def head(self, name: str, members: list[str]) -> Head:
         """Its weights too are fitted without the rows that it answers for."""
         learnt = self.folds != NEVER_SEEN
-        final, answers = self._blend(members, learnt), np.empty(len(learnt), int)
+        final = self._blend(members, learnt)
+        answers, certainty = np.empty(len(learnt), int), np.empty(len(learnt))
         for fold in np.unique(self.folds):
             its = self.folds == fold
             blend = self._blend(members, learnt & ~its) if fold >= 0 else final
-            answers[its] = blend.scores(
-                self._scores(members, its), self.sensors.scores[its]
-            ).argmax(1)
+            scores = blend.scores(self._scores(members, its), self.sensors.scores[its])
+            answers[its], certainty[its] = scores.argmax(axis=1), softmax(scores, 1).max(axis=1)
         whole_only = None
         if SUBJECT in final.weights:
             others = [member for member in members if member != SUBJECT] or [WHOLE]
             whole_only = self._linear(self._blend(others, learnt))
-        return Head(name, self._linear(final), answers, final.weights, whole_only)
+        return Head(name, self._linear(final), answers, final.weights, whole_only, certainty)
 
     def _scores(self, members: list[str], rows: np.ndarray) -> dict[str, np.ndarray]:
         return {name: self.parts[name].scores[rows] for name in members}

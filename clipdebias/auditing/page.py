@@ -4,31 +4,43 @@ import base64
 import io
 import warnings
 from dataclasses import replace
-from importlib.resources import files
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 from PIL import Image
 
-from clipdebias.auditing.examples import Examples
+from clipdebias.auditing.examples import LISTED, Examples
 from clipdebias.auditing.findings import Findings
+from clipdebias.discovery.shortcut import listed
 from clipdebias.metrics.groups import Group, GroupReport
 
 _MOST_PLOTTED = 24
 
 
-def render_page(findings: Findings, examples: list[Examples]) -> bytes:
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters["percent"] = lambda share: f"{share:.1%}"
+def render_page(findings: Findings, examples: Examples, is_whole: bool = True) -> str:
+    """A whole document, or a part of one for a notebook."""
+    environment = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["percent"] = lambda share: f"{share:.0%}"
+    environment.filters["thousands"] = lambda count: f"{count:,}"
     environment.filters["photo"] = lambda pixels: _jpeg(Image.fromarray(pixels))
-    template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
+    environment.filters["listed"] = listed
+    compared = (findings.model or findings.methods[0]).report, findings.after
     # The groups that either classifier finds hardest, in their usual order.
-    hardness = np.fmin(findings.before.accuracies, findings.after.accuracies)
+    hardness = np.fmin(*(report.accuracies for report in compared))
     shown = np.sort(np.argsort(hardness)[:_MOST_PLOTTED])
-    plots = [_plot(report, shown) for report in (findings.before, findings.after)]
-    return template.render(f=findings, examples=examples, plots=plots, shown=len(shown)).encode(
-        errors="replace"
+    return environment.get_template("page.html" if is_whole else "report.html").render(
+        f=findings,
+        examples=examples,
+        plots=[_plot(report, shown) for report in compared],
+        plotted=len(shown),
+        most=LISTED,
+        is_saved=is_whole,
     )
 
 
@@ -41,7 +53,7 @@ def _plot(report: GroupReport, shown: np.ndarray) -> str:
         report, groups=groups, counts=report.counts[shown], correct=report.correct[shown]
     )
     # A bare Figure, so that the user's pyplot backend and open figures are left alone.
-    figure, png = Figure((6, 1 + 0.33 * len(shown)), layout="constrained"), io.BytesIO()
+    figure, png = Figure((5.2, 1 + 0.33 * len(shown)), layout="constrained"), io.BytesIO()
     part.plot(figure.subplots())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the table beside it shows any script

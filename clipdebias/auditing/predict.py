@@ -1,13 +1,13 @@
 """The `predict` command: a saved classifier and new images in, a table out."""
 
-import csv
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 
-from clipdebias._utils.outputs import as_csv, replacing, require_replaceable
+from clipdebias._utils.blocks import row_blocks
+from clipdebias._utils.outputs import as_csv, csv_header, replacing, require_replaceable
 from clipdebias.auditing.classifier import Classifier
 from clipdebias.encoding.encoder import Encoder, Settings
 from clipdebias.encoding.provenance import Description
@@ -32,42 +32,56 @@ def predict_to_file(
     rows = read_rows(source, path=path, skip_bad=skip_bad)
     on_reading(rows.reading)
     with replacing(out) as file:
-        missing: dict[int, str] = {}
-        if rows.embeddings is not None:
-            origin = _origin(classifier, rows, source, options)
-            probabilities = classifier.proba_from_embeddings(rows.embeddings, encoder=origin)
-        else:
-            probabilities, missing = _from_images(classifier, rows, options)
-            require_readable(missing.values(), skip_bad)
-        read = [name for row, name in enumerate(rows.paths) if row not in missing]
-        columns = prediction_columns(classifier, read, probabilities)
-        if missing:  # their rows stay, so that the table lines up with the input
-            columns = {name: _with_gaps(cells, rows, missing) for name, cells in columns.items()}
-            reasons = [missing.get(row, "") for row in range(len(rows))]
-            columns |= {"path": rows.paths, "error": reasons}
-        file.write(as_csv(columns))
-    return len(read), list(missing.values())
+        X, origin, missing = _embedded(classifier, rows, source, options)
+        require_readable(missing.values(), skip_bad)
+        is_read = ~np.isin(np.arange(len(rows)), list(missing))
+        places = np.cumsum(is_read) - 1
+        # In blocks, as a thousand classes make a thousand cells of text for each row.
+        for block in row_blocks(len(rows), len(classifier.classes)):
+            some = X[places[block][is_read[block]]]
+            probabilities = classifier.proba_from_embeddings(some, encoder=origin)
+            columns = _all_columns(classifier, rows.paths[block], some, probabilities)
+            if missing:  # their rows stay, so that the table lines up with the input
+                columns = {n: _with_gaps(cells, is_read[block]) for n, cells in columns.items()}
+                reasons = [missing.get(row, "") for row in range(len(rows))[block]]
+                columns |= {"path": rows.paths[block], "error": reasons}
+            file.write(as_csv(columns, header=not block.start))
+    return len(X), list(missing.values())
 
 
 def prediction_columns(
     classifier: Classifier, paths: list[str], probabilities: np.ndarray
 ) -> dict[str, Iterable[object]]:
-    """The table of predictions, with which an audit's starts too."""
+    """The start of the table of predictions, and of an audit's too."""
     labels = classifier.classes[probabilities.argmax(axis=1)]
     return {"path": paths, "label": labels, "probability": probabilities.max(axis=1).round(6)}
 
 
-def _from_images(
-    classifier: Classifier, rows: Rows, options: Settings
-) -> tuple[np.ndarray, dict[int, str]]:
-    """The probabilities of the pictures that can be read, and why the others cannot."""
+def _all_columns(
+    classifier: Classifier, paths: list[str], X: np.ndarray, probabilities: np.ndarray
+) -> dict[str, Iterable[object]]:
+    flags = classifier.unfamiliar_from_embeddings(X)
+    each = zip(classifier.classes, probabilities.round(6).T.tolist(), strict=True)
+    return (
+        prediction_columns(classifier, paths, probabilities)
+        | {"unfamiliar": [""] * len(X) if flags is None else flags}
+        | {f"probability_{name}": shares for name, shares in each}
+    )
+
+
+def _embedded(
+    classifier: Classifier, rows: Rows, source: Path, options: Settings
+) -> tuple[np.ndarray, Encoder | Description | None, dict[int, str]]:
+    """The embeddings of the pictures that can be read, their origin, and why others cannot be."""
+    if rows.embeddings is not None:
+        return rows.embeddings, _origin(classifier, rows, source, options), {}
     encoder, images = classifier.load_encoder(**options), list(rows.images or [])
     try:
-        return classifier.predict_proba(images, encoder=encoder), {}
+        return classifier.embed(images, encoder=encoder), classifier.encoder, {}
     except BadImageError:
         missing = encoder.try_images(images).missing
     good = [image for row, image in enumerate(images) if row not in missing]
-    return classifier.predict_proba(good, encoder=encoder), missing
+    return classifier.embed(good, encoder=encoder), classifier.encoder, missing
 
 
 def _origin(
@@ -86,16 +100,14 @@ def _origin(
     return rows.encoder
 
 
-def _with_gaps(cells: Iterable[object], rows: Rows, missing: dict[int, str]) -> list[object]:
+def _with_gaps(cells: Iterable[object], is_read: np.ndarray) -> list[object]:
     found = iter(cells)
-    return ["" if row in missing else next(found) for row in range(len(rows))]
+    return [next(found) if is_there else "" for is_there in is_read]
 
 
 def _holds_predictions(file: Path) -> bool:
     """An audit's predictions.csv starts alike, and so may a table that the user added to."""
-    with open(file, encoding="utf-8", errors="replace", newline="") as stream:
-        header = next(csv.reader([stream.readline(1 << 17).replace("\0", "")]))
-    ours = ("probability", "unfamiliar", "error")
+    header, ours = csv_header(file), ("probability", "unfamiliar", "error")
     return header[:3] == ["path", "label", "probability"] and all(
         n.startswith(ours) for n in header[3:]
     )

@@ -9,17 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from clipdebias import __version__
+from clipdebias.auditing.advice import advise
 from clipdebias.auditing.copies import duplicate_clusters
 from clipdebias.auditing.heads import BLEND, PLAIN, fit_heads, method_named
 from clipdebias.auditing.measuring import measure
+from clipdebias.auditing.own_model import Examined, examine_model
 from clipdebias.auditing.preparation import Prepared, encode, is_learnt
-from clipdebias.auditing.result import Audit, assemble, require_audit_folder
+from clipdebias.auditing.result import Audit, assemble, deployable, require_audit_folder
 from clipdebias.discovery.finding import as_names
 from clipdebias.discovery.folds import Logistic, draw_folds
-from clipdebias.discovery.judging import discover
+from clipdebias.discovery.search import discover
 from clipdebias.encoding.encoder import Encoder, Settings
 from clipdebias.io.labelling import Column
 from clipdebias.io.layouts import Input
+from clipdebias.io.predictions import Predictions
 from clipdebias.io.reading import Attributes, Embeddings, read_rows
 
 _LIBRARIES = ("numpy", "scikit-learn", "torch", "open_clip_torch", "pillow", "faiss-cpu")
@@ -33,6 +36,7 @@ def audit(
     attribute: Attributes | None = None,
     split: Column | None = None,
     path: str | None = None,
+    predictions: Predictions | None = None,
     subject: str | None = None,
     shortcut: str | Sequence[str] = (),
     ignore: str | Sequence[str] = (),
@@ -57,6 +61,9 @@ def audit(
         Columns, or values, to report groups by. Every other column is a suspect too.
     path : str, optional
         The column that names or holds the images.
+    predictions : str, array_like or mapping, optional
+        Your own model's answers, which makes the verdict one on that model. Give a column's name
+        or a label for each row; or probabilities, by class name or in the classes' sorted order.
     subject : str, optional
         A noun for what every class is, such as "bird". By default it is guessed.
     shortcut : str or sequence of str
@@ -94,9 +101,9 @@ def audit(
     """
     method, prompts, ignored = method_named(method), as_names(shortcut), as_names(ignore)
     if out is not None:
-        require_audit_folder(Path(out))
+        require_audit_folder(Path(out), data)
     given: dict[str, Any] = {"label": label, "attribute": attribute, "split": split}
-    given |= {"path": path, "embeddings": embeddings}
+    given |= {"path": path, "embeddings": embeddings, "predictions": predictions}
 
     rows = read_rows(data, needs_labels=True, skip_bad=skip_bad, **given)
     (on_reading or _warn_of_doubts)(rows.reading)
@@ -108,15 +115,19 @@ def audit(
     folds = draw_folds(clues.classes, clusters, is_learnt(labelled), seed)
     logistic = Logistic(clues.whole, clues.classes, folds, seed)
     plain = logistic.plain(None if method == PLAIN else labelled.split)
-    found = discover(clues, plain.scores, folds, ignored, seed)
+    in_data = discover(clues, plain.scores, folds, ignored, seed)
+    model = examine_model(labelled, clues, plain.scores, clusters, ignored, seed)
 
-    heads = fit_heads(clues, logistic, plain, found.having("shortcut"), method, seed)
+    heads = fit_heads(clues, logistic, plain, in_data.having("shortcut"), method, seed)
+    classifier = deployable(heads[method], ready, in_data.having("shortcut"), folds)
 
     options = {"shortcut": prompts, "ignore": ignored, "method": method, "seed": seed}
     settings = _settings({"data": data} | given, ready) | options
-    findings = measure(ready, found, heads, method, folds, clusters, settings)
+    leaning = model or Examined(clues, in_data, plain.scores)
+    advice = advise(labelled, leaning, heads, clusters)
+    findings = measure(ready, in_data, leaning, heads, method, advice, settings)
 
-    result = assemble(ready, found, heads, findings)
+    result = assemble(ready, leaning.found, heads, classifier, findings)
     if out is not None:
         result.save(out)
     return result

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,13 @@ PathColumn = Annotated[
     str | None, Option(metavar="COLUMN", help="The column that names or holds the images.")
 ]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Go on past unreadable images.")]
+
+
+class Failure(StrEnum):
+    shortcut = "shortcut"
+    confounded = "confounded"
+    too_few = "too-few"
+
 
 app = typer.Typer(
     help="Find and remove the shortcuts of classifiers on frozen CLIP embeddings.",
@@ -55,6 +63,12 @@ def audit(
         list[str] | None, Option(metavar="NAME", help="Drop a suspect; may be repeated.")
     ] = None,
     method: Annotated[str, Option(metavar="NAME", help="The head to save.")] = "blend",
+    predictions: Annotated[
+        str | None, Option(metavar="COLUMN", help="Audit the model that gave these answers.")
+    ] = None,
+    fail_on: Annotated[
+        list[Failure] | None, Option(help="Exit with 3 on this verdict; may be repeated.")
+    ] = None,
     path: PathColumn = None,
     split: Annotated[str | None, Option(help="The column of train, val and test (split).")] = None,
     subject: Annotated[str | None, Option(help="A noun for what every class is.")] = None,
@@ -80,6 +94,7 @@ def audit(
         attribute=attribute or None,
         split=split,
         path=path,
+        predictions=predictions,
         ignore=ignore or (),
         method=method,
         subject=subject,
@@ -90,9 +105,14 @@ def audit(
         seed=seed,
         on_reading=_say,
     )
-    _name_skipped(result.findings.skipped)
-    notes = "".join(f"Note: {note}\n" for note in result.findings.notes)
-    _say(f"{notes}\n{result}\n\nReport: {out / 'report.html'}")
+    findings = result.findings
+    _name_skipped(findings.skipped)
+    notes = "".join(f"Note: {note}\n" for note in findings.notes)
+    _say(f"{notes}{findings.labels_used}\n\n{result}\n\nReport: {out / 'report.html'}")
+    failing = {failure.value.replace("-", " ") for failure in fail_on or []}
+    # Confounded classes are a shortcut at its strongest.
+    if findings.verdict in failing or (findings.verdict == "confounded" and "shortcut" in failing):
+        raise typer.Exit(3)
 
 
 @app.command()
@@ -101,7 +121,7 @@ def predict(
     options: EncoderOptions,
     folder: Annotated[Path, Argument(exists=True, help="An audit's folder.")],
     source: Input,
-    out: Annotated[Path, Option(help="The CSV file for path, label and probability.")],
+    out: Annotated[Path, Option(help="The CSV file for the labels and probabilities.")],
     path: PathColumn = None,
     skip_bad: SkipBad = False,
 ) -> None:
@@ -120,6 +140,21 @@ def predict(
     )
     _name_skipped(skipped)
     _say(f"Wrote {count:,} predictions to {out}")
+
+
+@app.command()
+@with_encoder_options
+def export(
+    options: EncoderOptions,
+    folder: Annotated[Path, Argument(exists=True, help="An audit's folder.")],
+    out: Annotated[Path, Option(help="An .onnx file, or a .pt2 for torch.export.")],
+) -> None:
+    """Write an audit's classifier as one file, from pixels to probabilities."""
+    from clipdebias.auditing.classifier import load_classifier
+
+    classifier = load_classifier(folder)
+    about = classifier.export(out, encoder=classifier.load_encoder(**options))
+    _say(f"Wrote {out}\n{about}")
 
 
 @app.command()

@@ -26,6 +26,8 @@ def background_suspect(clues: Clues, folds: np.ndarray) -> Iterator[Suspect]:
     if (parts := clues.parts) is None or len(clues.names) > _MOST_CLASSES:
         return
     behind, classes, learnt = parts.background, clues.classes, folds != NEVER_SEEN
+    if len(np.unique(classes[learnt])) < len(clues.names):
+        return
 
     def fit(rows: np.ndarray) -> np.ndarray:
         rows = rows[capped_sample(classes[rows], 20_000, np.random.RandomState(0))]

@@ -28,6 +28,8 @@ class Clues:
     prompts: Mapping[str, np.ndarray] = field(default_factory=dict)  # the user's
     words: np.ndarray | None = None  # a vector for each word of the vocabulary
     class_words: np.ndarray | None = None  # and for each class, if the labels are words
+    answers: np.ndarray | None = None  # the probabilities of the user's model, if that is audited
+    reference: np.ndarray | None = None  # and then a plain classifier's, out of fold
 
     def with_words(self, encoder: Encoder | None, prompts: Sequence[str]) -> "Clues":
         if encoder is None and prompts:

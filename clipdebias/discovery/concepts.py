@@ -9,6 +9,7 @@ import numpy as np
 from clipdebias._utils.labels import capped_sample
 from clipdebias.discovery.clues import Clues
 from clipdebias.discovery.gate import Gate
+from clipdebias.discovery.leaning import Leaning
 from clipdebias.discovery.mixtures import Classes, fit_mixtures, whitening
 from clipdebias.discovery.naming import Namer, Naming
 from clipdebias.discovery.suspects import Suspect
@@ -37,11 +38,14 @@ def hidden_concepts(clues: Clues, learnt: np.ndarray, seed: int) -> Iterator[Sus
     rows = rows[capped_sample(clues.classes[rows], most, np.random.RandomState(seed))]
     namer, views = Namer(clues, rows), _views(clues, rows)
     classes, candidates = namer.classes, []
+    if leaning := None if clues.answers is None else Leaning(clues, rows):
+        for view in views:
+            view.probes = np.vstack([view.probes, _swaying(view.features[rows], leaning)])
     unnamed = chain([Naming.name], (f"{Naming.name} {number}" for number in count(2)))
     for _ in range(_MOST_CONCEPTS):
-        splits = [split for view in views for split in _splits(view, rows, clues.classes)]
+        splits = [split for view in views for split in _splits(view, rows, clues)]
         X = views[0].features[rows]
-        gate = Gate(X @ whitening(X, classes, views[0].axes), namer)
+        gate = Gate(X @ whitening(X, classes, views[0].axes), namer, leaning)
         seen = np.empty((0, len(rows)))
         for separation, has in sorted(splits, key=lambda split: -split[0]):
             if np.abs(seen @ (contrast := _contrast(has[rows], classes))).max(initial=0) < 0.85:
@@ -87,9 +91,16 @@ def _views(clues: Clues, rows: np.ndarray) -> list[_View]:
     return views
 
 
-def _splits(view: _View, rows: np.ndarray, codes: np.ndarray) -> list[tuple[float, np.ndarray]]:
+def _swaying(X: np.ndarray, leaning: Leaning) -> np.ndarray:
+    """The directions along which a model's answers, and its errors, change within classes."""
+    within = leaning.classes.centred(X)
+    axes = np.linalg.svd(leaning.excess.T @ within, full_matrices=False)[2]
+    return np.vstack([axes[: min(8, len(leaning.classes.sizes) - 1)], leaning.is_wrong @ within])
+
+
+def _splits(view: _View, rows: np.ndarray, clues: Clues) -> list[tuple[float, np.ndarray]]:
     """Each split's separation and sides, from probes, main axes and directions between classes."""
-    X, classes = view.features[rows], Classes(codes[rows])
+    X, classes = view.features[rows], Classes(clues.classes[rows], len(clues.names))
     axes, means = whitening(X, classes, view.axes), classes.means(X)
     between = np.linalg.svd(means - means.mean(axis=0), full_matrices=False)[2][: len(means) - 1]
     starts = np.vstack([view.probes, axes.T[: view.axes // 8], between[:8], means[:8]])
@@ -101,7 +112,7 @@ def _splits(view: _View, rows: np.ndarray, codes: np.ndarray) -> list[tuple[floa
     contrasts = _contrast(early.has[:, order], classes)
     is_repeat = np.triu(np.abs(contrasts @ contrasts.T) > 0.95, 1).any(axis=0)
     fits = fit_mixtures(white, classes, early.has[:, order[~is_repeat]], 16)
-    has = view.features @ (axes @ fits.weights) + fits.offsets[codes] > 0
+    has = view.features @ (axes @ fits.weights) + fits.offsets[clues.classes] > 0
     has[rows] = fits.has > 0.5
     return list(zip(fits.separation.tolist(), has.T, strict=True))
 

@@ -21,11 +21,12 @@ _STRAYS = 0.02  # the share of a class that may cross a divide which is still ca
 class Table:
     """How many rows of each class have each value. Unknown values and tiny classes count as 0."""
 
-    def __init__(self, values: np.ndarray, classes: np.ndarray, levels: int = 2) -> None:
+    def __init__(
+        self, values: np.ndarray, classes: np.ndarray, levels: int = 2, count: int = 0
+    ) -> None:
         self.values, self.classes = values.astype(int), classes
-        cells = np.bincount(
-            classes * (levels + 1) + self.values + 1, minlength=(classes.max() + 1) * (levels + 1)
-        )
+        size = max(count, classes.max() + 1) * (levels + 1)
+        cells = np.bincount(classes * (levels + 1) + self.values + 1, minlength=size)
         counts = cells.reshape(-1, levels + 1)[:, 1:]
         self.is_judged = counts.sum(axis=1) >= FEWEST_IN_CLASS
         self.counts = counts * self.is_judged[:, None]
@@ -46,8 +47,10 @@ class Table:
     @cached_property
     def strength(self) -> Estimate:
         """How much more common that value is on one side than on the other."""
-        level, *sides = self.sides
-        if not all(side.any() for side in sides):
+        return self.difference(*self.sides)
+
+    def difference(self, level: int, *sides: np.ndarray) -> Estimate:
+        if not all(self.sizes @ side for side in sides):
             return 0.0, 0.0, 1.0
         counts, sizes = np.array(sides) @ self.counts[:, level], np.array(sides) @ self.sizes
         return _clipped(weighted_shares(counts, sizes, np.array([1, -1])))
@@ -98,26 +101,27 @@ class Reliance:
     chance: float  # the p-value
 
 
-def weigh_reliance(table: Table, margins: np.ndarray) -> Reliance | None:
+def weigh_reliance(table: Table, is_against: np.ndarray, margins: np.ndarray) -> Reliance | None:
     """Compare the rows that go against a suspect with the others of their class.
 
-    `margins` are a plain classifier's, out of fold: above 0 where it is right. They show a lean
-    on far fewer rows than errors do. None if too few rows go against it.
+    `margins` are a classifier's, on rows that it never saw: above 0 where it is right. They show a
+    lean on far fewer rows than errors do. None if too few rows go against it.
     """
-    if table.against.sum() < FEWEST_AGAINST:
-        return None
-    cells, tipped, evidence, variance = [], [], 0.0, 0.0
+    cells, tipped, evidence, variance = [], [], 0.0, 1e-12
     known = np.flatnonzero(table.values >= 0)
     for members in group_members(table.classes[known]):
-        against, own = table.against[known[members]], margins[known[members]]
-        if against.any():
+        against, own = is_against[known[members]], margins[known[members]]
+        if against.any() and not against.all():
             odd, rest = own[against], own[~against]
             cells.append([[(side > 0).sum(), len(side)] for side in (rest, odd)])
             # How many of the others would be wrong, if they were pushed as far as these are.
             tipped.append(np.mean(rest > 0) - np.mean(rest > np.median(rest) - np.median(odd)))
             # Van Elteren's test, which is Wilcoxon's within each class.
-            evidence += (0.5 - rankdata(own)[against] / (len(own) + 1)).sum()
-            variance += len(odd) * len(rest) / (12 * (len(own) + 1))
+            ranks = rankdata(own) / (len(own) + 1)
+            evidence += (0.5 - ranks[against]).sum()
+            variance += len(odd) * len(rest) / (len(own) - 1) * ranks.var()
+    if sum(odd_count for _, (_, odd_count) in cells) < FEWEST_AGAINST:
+        return None
     right, sizes = np.array(cells).transpose(2, 0, 1)
     weights = trust(sizes[:, 1]) / trust(sizes[:, 1]).sum()  # so no large class hides a small one
     loss = _clipped(

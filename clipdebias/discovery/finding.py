@@ -9,7 +9,7 @@ from clipdebias._utils.arrays import as_matrix, require_finite, require_same_wid
 from clipdebias._utils.labels import encode_labels
 from clipdebias.discovery.clues import Clues, require_class_count
 from clipdebias.discovery.folds import Logistic, draw_folds
-from clipdebias.discovery.judging import discover
+from clipdebias.discovery.search import discover
 from clipdebias.discovery.shortcut import Shortcut
 from clipdebias.encoding.encoder import Encoder
 from clipdebias.encoding.measuring import file_facts, pixel_statistics

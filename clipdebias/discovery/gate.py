@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from clipdebias._utils.arrays import unit
 from clipdebias.discovery.evidence import FEWEST_AGAINST, Table
+from clipdebias.discovery.leaning import Leaning
 from clipdebias.discovery.mixtures import Classes
 from clipdebias.discovery.naming import Namer, Naming
 
@@ -29,13 +30,36 @@ _CLASS_REMAINS = 0.15  # of the area under the ROC curve, above chance
 class Gate:
     white: np.ndarray  # the rows' embeddings, whitened within classes
     namer: Namer
+    leaning: Leaning | None = None  # of the user's own model, if that is what is audited
 
     def __call__(self, has: np.ndarray, separation: float) -> tuple[float, Naming] | None:
         """How clear an attribute this split is, and its name; None if it is no attribute."""
         table = Table(has, self.namer.classes.codes)
         # Among many classes, some always share a trait by their nature, so the bar is higher.
         separation /= 1 + _PER_DOUBLING * np.log2(min(len(table.sizes), 64) / 2)
-        if separation < _NAMED or table.strength[0] < _WEAK or table.against.sum() < FEWEST_AGAINST:
+        if separation < _NAMED:
+            return None
+        return self._by_label(has, separation, table) or self._by_answers(has, separation, table)
+
+    def _by_answers(
+        self, has: np.ndarray, separation: float, table: Table
+    ) -> tuple[float, Naming] | None:
+        """It may be spread evenly, so it cannot be the class, and still sway a model."""
+        if not self.leaning or table.strength[0] >= _STRONG or not (lean := self.leaning(1 * has)):
+            return None
+        sides = lean.favoured if lean.favoured.any() else np.arange(len(lean.favoured)) % 2 == 0
+        side, naming = sides[table.classes], self.namer(has)
+        shared = separation * self._agreement(has, side, ~side)
+        if naming.is_the_class or shared < (_NAMED if _is_named(naming) else _UNNAMED):
+            return None
+        against, is_wrong = lean.against(1 * has, table.classes), self.leaning.is_wrong
+        loss = is_wrong[against].mean() - is_wrong[~against].mean()
+        return _clarity(shared, separation) * loss, naming
+
+    def _by_label(
+        self, has: np.ndarray, separation: float, table: Table
+    ) -> tuple[float, Naming] | None:
+        if table.strength[0] < _WEAK or table.against.sum() < FEWEST_AGAINST:
             return None
         common, rare = (side[table.classes] for side in table.sides[1:])
         exceptions = common & ~has, rare & has
@@ -49,7 +73,7 @@ class Gate:
         naming = self.namer(has)
         if naming.is_the_class:
             return None
-        is_named = naming.word_fit >= _CLEAR_NAME or naming.is_technical
+        is_named = _is_named(naming)
         if table.strength[0] < _STRONG:
             is_clear = shared >= _IF_WEAK * (_NAMED if is_named else _UNNAMED)
         elif shared >= (_NAMED if is_named else _UNNAMED):
@@ -69,8 +93,7 @@ class Gate:
             self._class_remains(has, common) < least or self._recovery(has, exceptions) < _RECOVERED
         ):
             return None
-        clarity = min(shared, _AMPLE) + min(separation, _AMPLE) / 3
-        return clarity * table.strength[0], naming
+        return _clarity(shared, separation) * table.strength[0], naming
 
     def _agreement(self, has: np.ndarray, *sides: np.ndarray) -> float:
         """The cosine between its effects where it is common and rare, less their sampling noise."""
@@ -108,6 +131,14 @@ class Gate:
         usual = classes.means(1.0 * is_right)[classes.codes] + 1e-9
         judged = [its for its in exceptions if its.sum() >= _FEWEST_A_SIDE]
         return min((is_right[its].sum() / usual[its].sum() for its in judged), default=0.0)
+
+
+def _is_named(naming: Naming) -> bool:
+    return naming.word_fit >= _CLEAR_NAME or naming.is_technical
+
+
+def _clarity(shared: float, separation: float) -> float:
+    return min(shared, _AMPLE) + min(separation, _AMPLE) / 3
 
 
 def _area_within(has: np.ndarray, side: np.ndarray, scores: np.ndarray) -> float:

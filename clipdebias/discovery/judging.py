@@ -1,15 +1,12 @@
-"""From suspects to findings, with false alarms controlled over all of them together."""
+"""Weighing each suspect, with false alarms controlled over all of them together."""
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
-from typing import get_args
+from functools import cache
 
 import numpy as np
 
-from clipdebias.discovery.background import background_suspect
 from clipdebias.discovery.clues import Clues
-from clipdebias.discovery.concepts import hidden_concepts
 from clipdebias.discovery.evidence import (
     FEWEST_AGAINST,
     Reliance,
@@ -17,11 +14,11 @@ from clipdebias.discovery.evidence import (
     margins_of,
     weigh_reliance,
 )
-from clipdebias.discovery.folds import NEVER_SEEN
-from clipdebias.discovery.merging import gathered, spokesman
+from clipdebias.discovery.leaning import Lean, Leaning
 from clipdebias.discovery.naming import Namer
 from clipdebias.discovery.shortcut import Shortcut, Status
-from clipdebias.discovery.suspects import Suspect, known_suspects
+from clipdebias.discovery.suspects import Suspect
+from clipdebias.io.names import is_output
 
 _FALSE_ALARMS = 0.01  # for each of the two tests, shared among all the suspects
 _LEAST_STRENGTH = {"column": 0.15, "prompts": 0.15, "file": 0.4}  # others have passed a gate
@@ -34,89 +31,66 @@ _PROVENANCE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Discovery:
-    findings: list[Shortcut]  # the gravest status first, and then the strongest
-    named: list[Suspect]  # what the user suspected, whatever came of it
-    restating: list[str]  # the columns that were taken for the label under another name
-    unmatched: list[str]  # the names to ignore that no suspect has
-
-    def having(self, *statuses: Status) -> list[Shortcut]:
-        return [finding for finding in self.findings if finding.status in statuses]
-
-
-def discover(
-    clues: Clues, plain: np.ndarray, folds: np.ndarray, ignore: Collection[str], seed: int
-) -> Discovery:
-    """`plain` holds a plain classifier's scores, out of fold. Test rows get values but no say."""
-    learnt = folds != NEVER_SEEN
-    known = list(known_suspects(clues, learnt))
-    suspects = [*known, *hidden_concepts(clues, learnt, seed), *background_suspect(clues, folds)]
-    judge = _Judge(clues, learnt, margins_of(plain, clues.classes), max(1, len(suspects)))
-    associated = [suspect for suspect in suspects if judge.goes_with_label(suspect)]
-    restating = [suspect for suspect in associated if judge.restates_label(suspect)]
-    suspects = [suspect for suspect in associated if suspect not in restating]
-    statuses = {suspect: judge.status(suspect) for suspect in suspects}
-    suspects.sort(key=lambda s: (*judge.precedence(s), _gravity(statuses[s])))
-
-    dropped = {name.strip().casefold() for name in ignore}
-    findings = []
-    for thing in gathered(suspects, clues, learnt):
-        if not any(dropped & _names(suspect) for suspect in thing):
-            status = min((statuses[suspect] for suspect in thing), key=_gravity)
-            findings.append(judge.finding(spokesman(thing, learnt), thing, status))
-    findings.sort(key=lambda finding: (_gravity(finding.status), -finding.strength[0]))
-    unmatched = sorted(dropped.difference(*map(_names, [*known, *suspects])))
-    named = [s for s in known if judge.is_named(s) and not dropped & _names(s)]
-    return Discovery(findings, named, list(dict.fromkeys(s.name for s in restating)), unmatched)
-
-
 @dataclass(frozen=True, eq=False)
-class _Judge:
-    clues: Clues
-    learnt: np.ndarray
-    margins: np.ndarray
-    suspects: int
+class _Pattern:
+    """How a suspect would mislead: the value that speaks for some classes, and the exceptions."""
+
+    level: int
+    sides: tuple[np.ndarray, np.ndarray]  # masks of the classes that it speaks for, and the rest
+    against: np.ndarray  # for every row, the test rows too
+
+
+class Judge:
+    """Of the `learnt` rows, and of a plain classifier whose `scores` are out of fold."""
+
+    def __init__(self, clues: Clues, learnt: np.ndarray, scores: np.ndarray, suspects: int) -> None:
+        self.clues, self.learnt, self.bound = clues, learnt, _FALSE_ALARMS / max(1, suspects)
+        self.margins = margins_of(scores[learnt], clues.classes[learnt])
 
     def table(self, suspect: Suspect) -> Table:
-        classes = self.clues.classes[self.learnt]
-        return Table(suspect.values[self.learnt], classes, len(suspect.levels))
-
-    def reliance(self, suspect: Suspect) -> Reliance | None:
-        return weigh_reliance(self.table(suspect), self.margins[self.learnt])
+        classes, sizes = (
+            self.clues.classes[self.learnt],
+            (len(suspect.levels), len(self.clues.names)),
+        )
+        return Table(suspect.values[self.learnt], classes, *sizes)
 
     def is_named(self, suspect: Suspect) -> bool:
         is_column = suspect.source == "column" and suspect.name in self.clues.named
         return is_column or suspect.source == "prompts"
 
-    def precedence(self, suspect: Suspect) -> tuple[bool, ...]:
-        """Who names a finding: the user, then a column, then a file's fact."""
-        return not self.is_named(suspect), suspect.source != "column", suspect.is_estimate
-
-    def goes_with_label(self, suspect: Suspect) -> bool:
+    def is_implicated(self, suspect: Suspect) -> bool:
+        """Whether it goes with the label."""
         table = self.table(suspect)
-        is_real = table.chance * suspect.tries * self.suspects < _FALSE_ALARMS
+        is_real = table.chance * suspect.tries < self.bound
         return is_real and table.strength[0] >= _LEAST_STRENGTH.get(suspect.source, 0)
 
     def restates_label(self, suspect: Suspect) -> bool:
+        """Whether it is the label under another name, or a model's or person's guess at it."""
         if suspect.source != "column" or self.is_named(suspect):
             return False
-        tells_where = _PROVENANCE.search(suspect.name.casefold().replace("_", " "))
-        return self.table(suspect).is_complete and not tells_where
+        if _PROVENANCE.search(suspect.name.casefold().replace("_", " ")):
+            return False
+        words = {str(name).casefold() for name in self.clues.names if not str(name).isdigit()}
+        words -= {"true", "false", "yes", "no", "-1"}  # which any flag may hold
+        is_guess = len(words & {level.casefold() for level in suspect.levels}) > 1
+        return is_guess or is_output(suspect.name) or self.table(suspect).is_complete
 
     def status(self, suspect: Suspect) -> Status:
-        if self.table(suspect).is_complete and suspect.source in ("column", "file", "pixels"):
+        table, against = self.table(suspect), self._pattern(suspect).against[self.learnt]
+        if table.is_complete and suspect.source in ("column", "file", "pixels"):
             return "confounded"
-        if (reliance := self.reliance(suspect)) is None:
-            return "too few" if self.table(suspect).strength[1] > 0.5 else "harmless"
-        if reliance.chance * self.suspects < _FALSE_ALARMS and reliance.expected >= _LEAST_LOSS:
+        if (reliance := weigh_reliance(table, against, self.margins)) is None:
+            return "too few" if table.strength[1] > 0.5 else "harmless"
+        loss = self._loss(reliance, against)
+        if reliance.chance < self.bound and loss >= _LEAST_LOSS:
             return "shortcut"
-        is_thin = self.table(suspect).against.sum() < 4 * FEWEST_AGAINST
-        return "too few" if is_thin and reliance.expected >= _WORRYING_LOSS else "harmless"
+        is_thin = against.sum() < 4 * FEWEST_AGAINST
+        return "too few" if is_thin and loss >= _WORRYING_LOSS else "harmless"
 
     def finding(self, suspect: Suspect, thing: list[Suspect], status: Status) -> Shortcut:
-        table, reliance = self.table(suspect), self.reliance(suspect)
-        level, *sides = table.sides
+        table, pattern = self.table(suspect), self._pattern(suspect)
+        level, sides = pattern.level, pattern.sides
+        reliance = weigh_reliance(table, pattern.against[self.learnt], self.margins)
         common, rare = (table.counts[s, level].sum() / max(1, table.sizes[s].sum()) for s in sides)
         words = list(suspect.words)
         if not words and status != "confounded":
@@ -130,23 +104,66 @@ class _Judge:
             suspect.values,
             list(suspect.levels),
             status,
-            table.strength,
+            table.difference(level, *sides),
             suspect.levels[level],
             common_in=self.clues.names[sides[0]].tolist(),
             rare_in=self.clues.names[sides[1]].tolist(),
             shares=(float(common), float(rare)),
-            against=table.is_unusual[self.clues.classes, suspect.values] & (suspect.values >= 0),
+            against=pattern.against,
             loss=reliance.loss if reliance else None,
             is_estimate=suspect.is_estimate,
             also=list(dict.fromkeys(other.name for other in thing if other.name != suspect.name)),
             factors=[other.values for other in thing],
         )
 
+    def weight(self, finding: Shortcut) -> float:
+        """What ranks findings of one status."""
+        return finding.strength[0]
 
-def _gravity(status: Status) -> int:
-    return get_args(Status).index(status)
+    def _pattern(self, suspect: Suspect) -> _Pattern:
+        table = self.table(suspect)
+        level, common, rare = table.sides
+        against = table.is_unusual[self.clues.classes, suspect.values] & (suspect.values >= 0)
+        return _Pattern(level, (common, rare), against)
+
+    def _loss(self, reliance: Reliance, against: np.ndarray) -> float:
+        return reliance.expected
 
 
-def _names(suspect: Suspect) -> set[str]:
-    """What `ignore` may call it."""
-    return {name.casefold() for name in (suspect.name, suspect.topic, suspect.source) if name}
+class ModelJudge(Judge):
+    """Of the user's own model, which may lean on what is spread evenly over these rows."""
+
+    def __init__(self, clues: Clues, learnt: np.ndarray, suspects: int) -> None:
+        assert clues.answers is not None
+        super().__init__(clues, learnt, np.log(clues.answers.clip(1e-12)), suspects)
+        self.leaning, self._lean = Leaning(clues, np.flatnonzero(learnt)), cache(self._find_lean)
+
+    def is_implicated(self, suspect: Suspect) -> bool:
+        """Whether it goes with the label, or with the model's answers."""
+        return super().is_implicated(suspect) or self._lean(suspect) is not None
+
+    def status(self, suspect: Suspect) -> Status:
+        lean = self._lean(suspect)
+        return "harder" if lean and not lean.favoured.any() else super().status(suspect)
+
+    def weight(self, finding: Shortcut) -> float:
+        return finding.loss[0] if finding.loss else 0
+
+    def _find_lean(self, suspect: Suspect) -> Lean | None:
+        lean = self.leaning(suspect.values[self.learnt], len(suspect.levels))
+        if lean is None or lean.chance * suspect.tries >= self.bound:
+            return None
+        # With the label in one class and against it in another, it is not merely harder.
+        return lean if lean.favoured.any() or not super().is_implicated(suspect) else None
+
+    def _pattern(self, suspect: Suspect) -> _Pattern:
+        if (lean := self._lean(suspect)) is None:
+            return super()._pattern(suspect)
+        judged = self.table(suspect).is_judged
+        favoured = lean.favoured if lean.favoured.any() else judged
+        against = lean.against(suspect.values, self.clues.classes)
+        return _Pattern(lean.level, (favoured, judged & ~favoured), against)
+
+    def _loss(self, reliance: Reliance, against: np.ndarray) -> float:
+        """Only errors count, as a label alone does not say how near the model came to one."""
+        return reliance.loss[0] * (self.leaning.is_wrong[against].sum() >= FEWEST_AGAINST)

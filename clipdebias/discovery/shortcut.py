@@ -8,7 +8,7 @@ import numpy as np
 from clipdebias.discovery.evidence import Estimate
 from clipdebias.discovery.naming import Origin
 
-Status = Literal["confounded", "shortcut", "too few", "harmless"]  # the gravest first
+Status = Literal["confounded", "shortcut", "too few", "harder", "harmless"]  # the gravest first
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,13 +29,16 @@ class Shortcut:
         The names of its values.
     status : {"shortcut", "confounded", "too few", "harmless"}
         Whether a plain classifier leans on it; or that nothing, or too little, goes against it.
+        In an audit of the user's model, it is that model that leans, and "harder" marks what
+        raises its errors in every class alike.
     strength : tuple of float
         How much more common `level` is in `common_in` than in the other classes, from 0 to 1,
         and the two ends of its 95% interval.
     level : str
         The value that differs most between the classes.
     common_in, rare_in : list
-        The classes on each side. A class with under ten rows is on neither.
+        The classes on each side. A class with under ten rows is on neither. For the
+        user's model, `common_in` has the classes that it answers more often with `level`.
     shares : tuple of float
         The share of each side's rows that have `level`.
     against : (n,) ndarray of bool
@@ -80,13 +83,15 @@ class Shortcut:
     def __repr__(self) -> str:
         (high, low), is_named = self.shares, self.name == self.level
         subject = self.name if is_named else f"{self.name} ({self.level})"
+        if not self.rare_in:
+            return f"{subject} is in {high:.0%} of the images"
         return (
-            f"{subject} is in {high:.0%} of {_listed(self.common_in)} "
-            f"and {low:.0%} of {_listed(self.rare_in)}"
+            f"{subject} is in {high:.0%} of {listed(self.common_in)} "
+            f"and {low:.0%} of {listed(self.rare_in)}"
         )
 
 
-def _listed(names: list) -> str:
+def listed(names: list) -> str:
     if len(names) > 3:
         return f"{len(names):,} classes such as {names[0]}"
     return (

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
-from typing import TypedDict, TypeVar, Unpack, cast, get_args
+from typing import TYPE_CHECKING, TypedDict, TypeVar, Unpack, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +24,9 @@ from clipdebias.encoding.results import PartialEmbeddings, Parts
 from clipdebias.encoding.runners import Runners
 from clipdebias.encoding.sources import Images, Picture, list_pictures
 from clipdebias.encoding.text_job import TextJob, list_prompts
+
+if TYPE_CHECKING:
+    from clipdebias.encoding.towers.traceable import Traceable
 
 Name = TypeVar("Name")
 
@@ -291,13 +294,7 @@ class Encoder:
         >>> bool(mask[3, 3] > 0.5 > mask[0, 0])
         True
         """
-        if not self.can_separate:
-            raise ValueError(f"separate needs a plain ViT or ResNet tower; {self.model} has none")
-        if not isinstance(subject, str) or not subject.strip():
-            raise ValueError(f"subject must be a noun such as 'bird', not {subject!r}")
-        noun = re.sub(r"^(an?|the) ", "", subject.strip().lower())
-        scenery = [thing for thing in _SCENERY if thing.split()[-1] not in (noun, f"{noun}s")]
-        prompts = [f"a photo of {thing}" for thing in (f"a {noun}", *scenery)]
+        prompts = self._separating_prompts(subject)
         kind = f"parts: {prompts}"
         shelf, image_shelf = self._shelf(kind), self._shelf("image")
         size, (rows, columns) = self.dimension, self._checkpoint.grid
@@ -458,6 +455,22 @@ class Encoder:
     @property
     def _framed_identity(self) -> dict[str, object]:
         return self._identity | {"preprocessing": asdict(self._preprocessing)}
+
+    def _separating_prompts(self, subject: str) -> list[str]:
+        if not self.can_separate:
+            raise ValueError(f"separate needs a plain ViT or ResNet tower; {self.model} has none")
+        if not isinstance(subject, str) or not subject.strip():
+            raise ValueError(f"subject must be a noun such as 'bird', not {subject!r}")
+        noun = re.sub(r"^(an?|the) ", "", subject.strip().lower())
+        scenery = [thing for thing in _SCENERY if thing.split()[-1] not in (noun, f"{noun}s")]
+        return [f"a photo of {thing}" for thing in (f"a {noun}", *scenery)]
+
+    def _traceable(self, subject: str | None) -> "Traceable":
+        """The image tower as a plain torch module, which with a subject does `separate`."""
+        from clipdebias.encoding.towers.traceable import Traceable
+
+        prompts = None if subject is None else self.texts(self._separating_prompts(subject))
+        return Traceable(self._checkpoint, prompts)
 
     def _embed_part(
         self, part: Part, images: Images, masks: Iterable[Mask] | None, boxes: ArrayLike | None

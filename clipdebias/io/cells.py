@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from clipdebias._utils.arrays import is_tensor, to_numpy
-from clipdebias.io.names import LABEL_COLUMNS, is_box, plain
+from clipdebias.io.names import LABEL_COLUMNS, is_box, is_output, plain
 
 Columns = dict[str, list[str]]
 
@@ -56,8 +56,8 @@ def given_cells(values: ArrayLike, name: str, count: int) -> list[str]:
 
 
 def is_kept(name: str, is_nested: bool) -> bool:
-    """Lists and records are no column, unless they might hold the labels or boxes."""
-    return not is_nested or plain(name) in LABEL_COLUMNS or is_box(name)
+    """Lists and records are no column, unless they might hold labels, boxes or probabilities."""
+    return not is_nested or plain(name) in LABEL_COLUMNS or is_box(name) or is_output(name)
 
 
 def record_columns(records: Sequence[Mapping[str, object]]) -> Columns:

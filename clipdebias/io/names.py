@@ -40,6 +40,11 @@ _FILLERS = (
     "images", "image", "imgs", "img", "jpeg", "jpg", "png", "photos", "pictures", "pics", "files",
     "dataset", "data", "set", "split", "folder", "dir", "all", "unknown", "of", "tar", "parquet",
 )  # fmt: skip
+_OUTPUT_WORDS = (
+    "pred", "preds", "predicted", "prediction", "predictions", "prob", "probs", "proba",
+    "probability", "probabilities", "logit", "logits", "softmax", "confidence", "correct",
+    "misclassified", "unfamiliar",
+)  # fmt: skip
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")  # of snake_case or camelCase
 _GLUED = re.compile(f"({'|'.join(_SPLIT_WORDS)})({'|'.join(_FILLERS)})?")  # as in "trainset"
 
@@ -62,6 +67,11 @@ def called(names: Iterable[str], usual: Collection[str]) -> list[str]:
 def is_box(name: str) -> bool:
     """Whether a column holds a box, or a part of one."""
     return bool(_BOX_COLUMN.fullmatch(plain(name)))
+
+
+def is_output(name: str) -> bool:
+    """Whether a column holds what some model made of each picture, and nothing of the picture."""
+    return any(word.lower() in _OUTPUT_WORDS for word in _WORD.findall(name))
 
 
 def is_filler(name: str) -> bool:

@@ -18,6 +18,7 @@ from clipdebias.io.labelling import Column, Labelling, label_rows
 from clipdebias.io.layouts import Input, list_input
 from clipdebias.io.listing import Listing
 from clipdebias.io.opening import load_embeddings
+from clipdebias.io.predictions import Predictions, find_answers
 from clipdebias.io.rows import Rows
 from clipdebias.io.stored import StoredEmbeddings, unnamed
 from clipdebias.io.tables import is_frame
@@ -87,6 +88,7 @@ def read_rows(
     split: Column | None = None,
     attribute: Attributes | None = None,
     embeddings: Embeddings | None = None,
+    predictions: Predictions | None = None,
     needs_labels: bool = False,
     skip_bad: bool = False,
 ) -> Rows:
@@ -97,7 +99,8 @@ def read_rows(
     """
     needs_files = embeddings is None and not skip_bad
     listing = list_for(source, path, label, split, attribute, needs_files, needs_labels)
-    return rows_of(listing, label, split, attribute, embeddings, needs_labels=needs_labels)
+    given = label, split, attribute, embeddings, predictions
+    return rows_of(listing, *given, needs_labels=needs_labels)
 
 
 def list_for(
@@ -121,12 +124,15 @@ def rows_of(
     split: Column | None = None,
     attribute: Attributes | None = None,
     embeddings: Embeddings | None = None,
+    predictions: Predictions | None = None,
     *,
     needs_labels: bool = False,
 ) -> Rows:
     """The second step of `read_rows`: what the cells mean."""
     named = _attributes(listing, attribute)
-    others = {name: cells for name, cells in listing.table.columns.items() if name not in named}
+    answers = None if predictions is None else find_answers(listing, predictions)
+    taken = {*named, *(answers.columns if answers else ())}
+    others = {name: cells for name, cells in listing.table.columns.items() if name not in taken}
     stored = listing.stored if embeddings is None else _matched(listing, embeddings)
     if stored is not None:
         require_finite(stored.embeddings, "the embeddings")
@@ -152,6 +158,8 @@ def rows_of(
         None if stored is None else stored.embeddings,
         None if stored is None else stored.encoder,
     )
+    if answers and found.label is not None:
+        rows = replace(rows, predictions=answers.scores(listing, found.label))
     if found.strays:
         fate = "are left out" if needs_labels else "have no label"
         listing.warnings.append(

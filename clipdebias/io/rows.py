@@ -38,6 +38,8 @@ class Rows:
         (n, d), if they were given or stored.
     encoder : dict or None
         The description of the encoder that made them, if it is known.
+    predictions : dict of str to ndarray, or None
+        In an audit of the user's own model, its probability for each class.
     reading : str
         The layout, classes and splits that were found, and anything that was left out.
 
@@ -59,6 +61,7 @@ class Rows:
     embeddings: np.ndarray | None = None
     encoder: Description | None = None
     reading: str = ""
+    predictions: dict[str, np.ndarray] | None = None
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -95,4 +98,5 @@ class Rows:
             split=None if self.split is None else self.split[numbers],
             columns={name: values[numbers] for name, values in self.columns.items()},
             embeddings=None if self.embeddings is None else self.embeddings[numbers],
+            predictions=self.predictions and {c: p[numbers] for c, p in self.predictions.items()},
         )

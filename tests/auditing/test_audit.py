@@ -118,11 +118,15 @@ def test_copies_share_a_fold_or_are_reported():
     X, label = np.tile(rng.standard_normal((100, 200)), (2, 1)), np.tile(np.arange(100) % 2, 2)
     findings = audit(X, label=label).findings
     assert findings.before.plain_average < 0.65  # a copy in another fold would give it away
-    assert (findings.duplicates, findings.crossing, findings.conflicting) == (200, [], [])
+    assert (len(findings.advice.copies), findings.advice.crossing, findings.advice.conflicting) == (
+        200,
+        [],
+        [],
+    )
     label[0], split = 1, ["train"] * 160 + ["Test "] * 40
     findings = audit(X, label=label, split=split).findings
-    assert len(findings.crossing) == 40
-    assert findings.conflicting == [[("0", "1"), ("100", "0")]]
+    assert len(findings.advice.crossing) == 40
+    assert findings.advice.conflicting == [[("0", "1"), ("100", "0")]]
 
 
 @pytest.mark.parametrize(
@@ -140,7 +144,7 @@ def test_predict_repeats_the_audit(hint, run, tiny_model, pictures, tmp_path):
     assert "Report:" in run("audit", source, "--out", out, "--model", tiny_model, *hint[1:])
     assert "Wrote 60" in run("predict", out, source, "--out", tmp_path / "new.csv")
     ours, new = pd.read_csv(out / "predictions.csv"), pd.read_csv(tmp_path / "new.csv")
-    pd.testing.assert_frame_equal(new, ours[["path", "label", "probability"]])
+    pd.testing.assert_frame_equal(new.iloc[:, :3], ours[["path", "label", "probability"]])
     loaded = load_classifier(out).predict(ours["path"])
     assert loaded.tolist() == ours["label"].str.removeprefix("'").tolist()
     results = json.loads((out / "results.json").read_text())
@@ -150,10 +154,11 @@ def test_predict_repeats_the_audit(hint, run, tiny_model, pictures, tmp_path):
 
 
 def test_labels_stay_text_and_the_page_needs_no_network(tiny, pictures, tmp_path):
-    audit(pictures / "t.csv", tmp_path, subject="dot", encoder=tiny)
+    result = audit(pictures / "t.csv", tmp_path, subject="dot", encoder=tiny)
     tags, texts, parser = [], [], HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda tag, a: tags.append(dict(a)), texts.append
-    parser.feed((tmp_path / "report.html").read_text("utf-8"))
+    parser.feed((tmp_path / "report.html").read_text("utf-8") + result._repr_html_())
+    assert sum(NAMES[1] in text for text in texts) >= 2
     assert all(tag.get("src", "data:").startswith("data:") and "href" not in tag for tag in tags)
     assert not any("onerror" in tag for tag in tags)
     with open(tmp_path / "predictions.csv", newline="") as file:

@@ -12,7 +12,7 @@ from clipdebias import BadImageError, Encoder
 from clipdebias.encoding.cache import digest
 from clipdebias.encoding.sources import Encoded, Picture
 from tests.encoding.test_decoding import RAMP, deep_png, in_bits, saved, swapped_profile
-from tests.encoding.test_towers import TINY_RESNET
+from tests.families import TINY_RESNET
 
 
 @pytest.fixture

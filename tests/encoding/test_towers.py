@@ -10,10 +10,9 @@ from clipdebias.encoding import hardware
 from clipdebias.encoding.towers.int8 import Int8Dense
 from clipdebias.encoding.towers.layers import Dense
 from clipdebias.encoding.towers.strassen import StrassenDense
-from tests.families import TINY_TEXT, TINY_VIT
+from tests.families import TINY_RESNET, TINY_TEXT, TINY_VIT
 
 PROMPTS = ["a photo of a dog", "", "wow!!! a cat!", "naïve café 猫", "a b c d e f g h i j k l m n"]
-TINY_RESNET = {"image_size": 64, "layers": [1, 2, 1, 1], "width": 16, "patch_size": None}
 needs_int8 = pytest.mark.skipif(not hardware.has_int8(), reason="needs an x86 CPU with AVX2")
 
 

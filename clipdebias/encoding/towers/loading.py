@@ -1,6 +1,7 @@
 """Building the tower for a checkpoint: a tuned one where it applies, or open_clip's own."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,17 @@ if TYPE_CHECKING:
 Tower = Callable[[Tensor], Tensor]
 
 
+class _ThroughOpenClip(torch.nn.Module):
+    def __init__(self, clip: "CLIP", dtype: torch.dtype) -> None:
+        super().__init__()
+        self.clip, self.dtype = clip, dtype
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        is_halved = self.dtype != torch.float32
+        with torch.autocast(pixels.device.type, self.dtype) if is_halved else nullcontext():
+            return self.clip.encode_image(pixels.permute(0, 3, 1, 2))
+
+
 class Model:
     """A checkpoint's weights on one device."""
 
@@ -34,13 +46,7 @@ class Model:
             }
             family = ViT if self.checkpoint.family == "vit" else ResNet
             return family(weights, self.checkpoint.config, dtype)
-        module = self._module.to(self.device)
-
-        def through_open_clip(pixels: Tensor) -> Tensor:
-            with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
-                return module.encode_image(pixels.permute(0, 3, 1, 2))
-
-        return through_open_clip
+        return _ThroughOpenClip(self._module.to(self.device), dtype)
 
     def text_tower(self) -> Tower:
         """A function of (n, context) token ids."""

@@ -22,7 +22,9 @@ def separate(tower: ViT | ResNet, pixels: Tensor, prompts: Tensor) -> Tensor:
     logits = scores / (_SOFTNESS * scores.std(dim=1, keepdim=True) + 1e-9)
 
     # A ramp about the median, since a hard cut would let rounding swap whole cells.
-    is_background = torch.sigmoid(8 * (logits.quantile(0.5, dim=1, keepdim=True) - logits))
+    count = logits.shape[1]
+    middle = logits.sort(dim=1).values[:, (count - 1) // 2 : count // 2 + 1]  # ONNX has no quantile
+    is_background = torch.sigmoid(8 * (middle.mean(dim=1, keepdim=True) - logits))
     vectors = [tower.pool(tokens)]
     for weights in logits.softmax(dim=1), is_background:
         if isinstance(tower, ResNet):

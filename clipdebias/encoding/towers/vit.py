@@ -36,7 +36,7 @@ class ViT:
         high, wide = self.patch_size
         patches = pixels.unfold(1, high, high).unfold(2, wide, wide).permute(0, 1, 2, 4, 5, 3)
         patches = patches.to(self.patch_weight.dtype).flatten(3).flatten(1, 2)
-        x = self.positions.repeat(len(pixels), 1, 1)
+        x = self.positions.repeat(pixels.shape[0], 1, 1)  # `len` would fix an export's batch
         x[:, 1:] += F.linear(patches, self.patch_weight)
         return self.transformer.advance(self.norm_pre(x))
 
