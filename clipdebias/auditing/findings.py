@@ -52,6 +52,10 @@ class Tally:
         )
         return Share(right[0], counts[0]), Share(right[1], counts[1])
 
+    @property
+    def exceptions(self) -> Share:
+        return Share(*(int(cells[0, 1] + cells[1, 0]) for cells in (self.right, self.counts)))
+
     def as_json(self) -> dict[str, object]:
         def pair(shares: tuple[Share, Share]) -> dict[str, object]:
             return {"with": shares[0].as_json(), "without": shares[1].as_json()}
@@ -172,12 +176,22 @@ class Findings:
                 f"No method can be trusted to cure that. Collect images of {first.rare_in[0]} with "
                 f'{first.name} "{first.level}", and of {first.common_in[0]} without.'
             )
-        before, after = (self.model or self.methods[0]).worst, self.chosen.worst
+        former, who = self.model or self.methods[0], "your model" if self.model else "a plain classifier"
+        for one in (self.shortcuts + self.undecided)[:1]:
+            theirs, ours = (self.tallies[one][m.name].exceptions for m in (former, self.chosen))
+            # Their groups would be passed over as too small, and an easy one called the worst.
+            if 0 < ours.count < 1.5 * FEWEST_IN_CLASS * len(one.common_in + one.rare_in):
+                low, high = ours.interval
+                return (
+                    f"Of the {ours.count:,} exceptions, {who} gets {theirs} right, and the "
+                    f"classifier that was saved {ours} ({low:.0%} to {high:.0%})."
+                )
+        before, after = former.worst, self.chosen.worst
         if before is None or after is None:
             return "No kind of image is common enough for its accuracy to be judged."
         return (
             f"On the {'kind of image' if self.grouped_by else 'class'} that each does worst on, "
-            f"{'your model' if self.model else 'a plain classifier'} gets {before[1]:.0%} right, "
+            f"{who} gets {before[1]:.0%} right, "
             f"and the classifier that was saved {after[1]:.0%} ({after[2]:.0%} to {after[3]:.0%})."
         )
 

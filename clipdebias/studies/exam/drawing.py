@@ -45,7 +45,7 @@ class ExamSet:
 
 
 def write_set(exam: ExamSet, root: Path, folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The given and the later images: `path`, `label`, and a column of codes for each bias."""
+    """The given and the later images: `path`, `label`, `is_wrong`, and codes for each bias."""
     photos, rng = load_source(root, exam.source), np.random.default_rng(_seed(exam.name))
     names = exam.classes
     names = sorted(set(photos["label"]))[:names] if isinstance(names, int) else names
@@ -65,7 +65,7 @@ def write_set(exam: ExamSet, root: Path, folder: Path) -> tuple[pd.DataFrame, pd
     is_wrong = ~rows["later"] & (rng.random(len(rows)) < exam.wrong_labels)
     codes = (codes + is_wrong * rng.integers(1, len(names), len(rows))) % len(names)
     rows["label"] = codes.astype(str) if exam.coded else np.array(names)[codes]
-    rows = rows.sample(frac=1, random_state=0)
+    rows = rows.assign(is_wrong=is_wrong).sample(frac=1, random_state=0)
     is_later = rows.pop("later")
     return rows[~is_later], rows[is_later]
 
