@@ -1,5 +1,6 @@
 """The README, the examples and the notebooks run as they are written."""
 
+import os
 import re
 import runpy
 from pathlib import Path
@@ -37,7 +38,18 @@ def test_a_notebook_runs_and_draws(file, monkeypatch):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     monkeypatch.delenv("MPLBACKEND")
     notebook = nbformat.read(file, as_version=4)
-    assert not any(cell.get("outputs") for cell in notebook.cells)  # so no photo is committed
-    nbclient.execute(notebook)
+    committed = count_plots(notebook)
+    nbclient.execute(notebook, record_timing=False)
+    if os.environ.get("CLIPDEBIAS_SAVE_NOTEBOOKS"):
+        for cell in filter(lambda cell: cell.cell_type == "code", notebook.cells):
+            cell.outputs = [out for out in cell.outputs if out.get("name") != "stderr"]
+        nbformat.write(notebook, file)
+        committed = count_plots(notebook)
+    assert count_plots(notebook) == committed >= 2
+    # Only this one shows its pictures, which are drawn, and no dataset's.
+    assert ("image/jpeg" in file.read_text("utf-8")) == ("unnamed" in file.stem)
+
+
+def count_plots(notebook):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert sum("image/png" in output.get("data", {}) for output in outputs) >= 2
+    return sum("image/png" in output.get("data", {}) for output in outputs)

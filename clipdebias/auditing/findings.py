@@ -146,7 +146,8 @@ class Findings:
         if one.status == "too few" or one.loss is None:
             return f"{start}, with too few exceptions to show a harm."
         if one.status == "harmless":
-            return f"{start}, but {who} does not lean on it."
+            effect = "is hardly misled by it" if one.is_felt else "does not lean on it"
+            return f"{start}, but {who} {effect}."
         if one.status == "harder":
             having, lacking = self.tallies[one][MODEL].shares()
             return f"{start}. Your model gets {having} right with it, and {lacking} without."
@@ -176,7 +177,10 @@ class Findings:
                 f"No method can be trusted to cure that. Collect images of {first.rare_in[0]} with "
                 f'{first.name} "{first.level}", and of {first.common_in[0]} without.'
             )
-        former, who = self.model or self.methods[0], "your model" if self.model else "a plain classifier"
+        former, who = (
+            self.model or self.methods[0],
+            "your model" if self.model else "a plain classifier",
+        )
         for one in (self.shortcuts + self.undecided)[:1]:
             theirs, ours = (self.tallies[one][m.name].exceptions for m in (former, self.chosen))
             # Their groups would be passed over as too small, and an easy one called the worst.

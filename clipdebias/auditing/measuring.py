@@ -37,7 +37,7 @@ def measure(
     answers = {name: head.answers for name, head in heads.items()}
     answers |= {MODEL: labels_of(examined.scores)} if examined.is_users else {}
     groups, names = group_names(found, len(scored))[scored], np.append(clues.names, "")
-    labels = _labels_used(in_data.having("shortcut"))
+    labels = _labels_used(in_data.to_remove)
     methods = {
         name: Method(
             name,

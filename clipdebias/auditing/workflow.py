@@ -51,8 +51,9 @@ def audit(
 
     Parameters
     ----------
-    data : path, DataFrame or array
-        A folder or table in any layout of docs/input.md; or embeddings, stored or as an array.
+    data : path, DataFrame, list or array
+        A folder or table in any layout of docs/input.md; a list of paths or PIL images; or
+        embeddings, stored or as an array.
     out : path, optional
         A folder for the report, the results and the classifier.
     label, split : str or array_like, optional
@@ -118,8 +119,8 @@ def audit(
     in_data = discover(clues, plain.scores, folds, ignored, seed)
     model = examine_model(labelled, clues, plain.scores, clusters, ignored, seed)
 
-    heads = fit_heads(clues, logistic, plain, in_data.having("shortcut"), method, seed)
-    classifier = deployable(heads[method], ready, in_data.having("shortcut"), folds)
+    heads = fit_heads(clues, logistic, plain, in_data.to_remove, method, seed)
+    classifier = deployable(heads[method], ready, in_data.to_remove, folds)
 
     options = {"shortcut": prompts, "ignore": ignored, "method": method, "seed": seed}
     settings = _settings({"data": data} | given, ready) | options

@@ -21,7 +21,7 @@ Methods = Annotated[list[str] | None, Option(help="Only the leaderboard's rows t
 Minority = Annotated[float, Option(min=0, max=0.49, help="The share of train against the bias.")]
 _WATERBIRDS = ("study", "changes", "sufficiency", "exemplars", "leaderboard")
 _CELEBA = ("study", "attributes", "search", "leaderboard")
-_EXAM = ("development", "set-aside")
+_EXAM = ("development", "set-aside", "models")
 _MNIST = ("lnl", "balancing")
 
 bench = typer.Typer(help="Run an experiment on real data.", no_args_is_help=True)
@@ -214,7 +214,7 @@ def audit(
     out: Out = None,
 ) -> None:
     """The audit's exam: real photos with known shortcuts, and with none."""
-    from clipdebias.studies.exam.scoring import bench_audit
+    from clipdebias.studies.exam.bench import bench_audit
 
     parts, encoder = _tables(table, _EXAM), make_encoder(options)
     with TemporaryDirectory() as scratch:

@@ -1,4 +1,4 @@
-"""Pictures with a planted background bias. The shapes need only what scikit-learn installs."""
+"""Pictures with a planted bias. The shapes need only what scikit-learn installs."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -86,14 +86,16 @@ def shapes_on_photos(count: int, agreement: float, seed: int) -> Planted:
 
 
 def watermarked_shapes(count: int, agreement: float, seed: int) -> Planted:
-    """Draw circles and squares on either photo, with a watermark that goes with the circles.
+    """Draw circles and squares on coloured clutter, with a watermark that goes with the circles.
 
     Parameters
     ----------
     count : int
+        How many pictures to draw.
     agreement : float
         The share of circles that have the watermark, and of squares that lack it.
     seed : int
+        Decides the colours, sizes and places.
 
     Returns
     -------
@@ -106,10 +108,9 @@ def watermarked_shapes(count: int, agreement: float, seed: int) -> Planted:
     >>> watermarked_shapes(2, 1.0, seed=0).background.tolist()
     ['watermark', 'none']
     """
-    rng, photos = np.random.default_rng(seed), _photos()
-    classes = np.arange(count) % 2
+    rng, classes = np.random.default_rng(seed), np.arange(count) % 2
     is_marked = (classes == 0) ^ (np.arange(count) >= round(agreement * count))
-    images = [_with_shape(_crop(photos[rng.integers(2)], rng), SHAPES[c], rng) for c in classes]
+    images = [_with_shape(_colours(rng), SHAPES[shape], rng) for shape in classes]
     for image in compress(images, is_marked):
         spot = int(rng.integers(5, 70)), int(rng.integers(5, 190))
         ImageDraw.Draw(image).text(
@@ -145,6 +146,14 @@ def bare_backgrounds(count: int, seed: int) -> list[Image.Image]:
 
 def _photos() -> list[Image.Image]:
     return [Image.fromarray(photo) for photo in load_sample_images().images]
+
+
+def _colours(rng: np.random.Generator) -> Image.Image:
+    spots = rng.integers(30, 200, size=(5, 5, 3), dtype=np.uint8)
+    image = Image.fromarray(spots).resize((_SIZE, _SIZE))
+    for corners in rng.integers(_SIZE, size=(3, 6)).tolist():  # so that the shape is not alone
+        ImageDraw.Draw(image).polygon(corners, tuple(rng.integers(256, size=3).tolist()))
+    return image
 
 
 def _crop(photo: Image.Image, rng: np.random.Generator) -> Image.Image:

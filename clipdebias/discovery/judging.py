@@ -111,6 +111,7 @@ class Judge:
             shares=(float(common), float(rare)),
             against=pattern.against,
             loss=reliance.loss if reliance else None,
+            is_felt=reliance is not None and reliance.chance < self.bound,
             is_estimate=suspect.is_estimate,
             also=list(dict.fromkeys(other.name for other in thing if other.name != suspect.name)),
             factors=[other.values for other in thing],

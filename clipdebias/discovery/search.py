@@ -27,6 +27,11 @@ class Discovery:
     def having(self, *statuses: Status) -> list[Shortcut]:
         return [finding for finding in self.findings if finding.status in statuses]
 
+    @property
+    def to_remove(self) -> list[Shortcut]:
+        """A pull that tips none of a few exceptions will still tip some of many."""
+        return self.having("shortcut") + [one for one in self.having("harmless") if one.is_felt]
+
 
 def discover(
     clues: Clues, plain: np.ndarray, folds: np.ndarray, ignore: Collection[str], seed: int

@@ -46,6 +46,8 @@ class Shortcut:
     loss : tuple of float, or None
         The accuracy that a plain classifier loses on those rows, out of fold, with its interval.
         None if there are under five.
+    is_felt : bool
+        Whether it clearly moves that classifier's scores, even if too little to cost accuracy.
     is_estimate : bool
         Whether the values were inferred.
     also : list of str
@@ -76,6 +78,7 @@ class Shortcut:
     shares: tuple[float, float]
     against: np.ndarray
     loss: Estimate | None
+    is_felt: bool
     is_estimate: bool
     also: list[str]
     factors: list[np.ndarray]

@@ -5,14 +5,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from clipdebias._utils.arrays import as_matrix
-from clipdebias.encoding.sources import SUFFIXES, Encoded, walk_images
+from clipdebias.encoding.sources import SUFFIXES, Encoded, Source, list_sources, walk_images
 from clipdebias.io.bad_files import require_readable
-from clipdebias.io.cells import Columns, stacked
+from clipdebias.io.cells import Columns, as_text, stacked
 from clipdebias.io.folder_tables import join_tables
 from clipdebias.io.listing import Listing
 from clipdebias.io.locating import locate
@@ -32,7 +33,7 @@ from clipdebias.io.tars import TAR_SUFFIXES, list_samples, with_json_fields
 if TYPE_CHECKING:
     import pandas as pd
 
-Input: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | ArrayLike"
+Input: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | Sequence[Source] | ArrayLike"
 
 # As COCO, Pascal VOC and YOLO save them.
 _BOX_FILE = re.compile(r"(coco[^/]*|instances_[^/]*)\.json$|\.xml$|/labels/.*\.txt$", re.I)
@@ -48,8 +49,12 @@ def list_input(
     needs_labels: bool = False,
 ) -> Listing:
     """List any input. `expected` are the columns that the user named, besides `path`."""
+    if _holds(source, (str, os.PathLike, Image.Image)):
+        import pandas as pd
+
+        source = pd.DataFrame({"path": pd.Series(iter(source), dtype=object)})  # type: ignore[arg-type]
     if is_frame(source):
-        return _of_table(source, path, expected, needs_files)
+        return _of_pil_column(source, path) or _of_table(source, path, expected, needs_files)
     if not isinstance(source, str | os.PathLike):
         return _of_stored(unnamed(as_matrix(source, "the embeddings")), None, path)
     name, file = os.fspath(source), Path(source)
@@ -148,6 +153,29 @@ def _of_table(
     return Listing(
         layout, paths, paths, table, is_table=True, boxes=_boxes(table), warnings=warnings
     )
+
+
+def _holds(cells: Any, kinds: tuple[type, ...]) -> bool:
+    """Whether it is a list, or an array or Series of one axis, that starts with one of these."""
+    is_list = isinstance(cells, list | tuple) or getattr(cells, "ndim", 0) == 1
+    return is_list and isinstance(next(iter(cells), None), kinds)
+
+
+def _of_pil_column(frame: "pd.DataFrame", path: str | None) -> Listing | None:
+    """Pictures in memory have no names, so their rows' numbers stand in."""
+    names = [n for n, cells in frame.items() if path in (None, n) and _holds(cells, (Image.Image,))]
+    if not names:
+        return None
+    if names[1:]:
+        raise ValueError(f"both {names[0]!r} and {names[1]!r} hold pictures; name one with path=")
+    images, rows = list_sources(frame[names[0]]), range(len(frame))
+    columns = {
+        "original path" if name == "path" else name: list(map(as_text, cells.tolist()))
+        for name, cells in frame.items()
+        if not _holds(cells, (Image.Image,))
+    }
+    table = table_of(None, rows, columns.items(), "row")
+    return Listing("memory", list(map(str, rows)), images, table, boxes=_boxes(table))
 
 
 def _of_parquet(

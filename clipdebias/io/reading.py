@@ -42,9 +42,9 @@ def load_labelled(
 
     Parameters
     ----------
-    source : path, DataFrame or array
-        A folder, a table, Parquet or tar files with the pictures inside, or embeddings, stored or
-        as an array. docs/input.md has every layout.
+    source : path, DataFrame, list or array
+        A folder, a table, Parquet or tar files with the pictures inside, a list of paths or PIL
+        images, or embeddings, stored or as an array. docs/input.md has every layout.
     label, split : str or array_like, optional
         A column's name, or a value for each row. By default they are looked for.
     attribute : str, list of str, array_like or dict, optional

@@ -7,6 +7,7 @@ from string import ascii_letters
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from clipdebias import BadImageError, embed, load_embeddings, load_labelled
 from clipdebias.io import jobs, packed
@@ -200,3 +201,23 @@ def test_packed_pictures_are_read_in_any_order_in_little_memory(name, tmp_path, 
         assert tracemalloc.get_traced_memory()[1] < sum(map(len, contents)) / 4
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("kind", [list, tuple, np.array, pd.Series])
+def test_a_list_of_paths_is_read_in_its_own_order(kind, folder):
+    paths = sorted(map(str, folder.iterdir()), reverse=True)
+    rows = load_labelled(kind(paths), label=list("abab"))
+    assert (list(rows.paths), rows.label.tolist()) == (paths, list("abab"))
+
+
+def test_pil_images_are_read_from_a_list_or_a_column():
+    images = [Image.new("RGB", (8, 8), colour) for colour in ("red", "green", "blue")]
+    frame = pd.DataFrame({"photo": images, "class": list("aba"), "site": list("xxy")})
+    for rows in load_labelled(images, label=list("aba")), load_labelled(frame):
+        assert (list(rows.images), rows.label.tolist()) == (images, list("aba"))
+    assert rows.columns["site"].tolist() == list("xxy")
+    with pytest.raises(ValueError, match="both 'photo' and 'mask' hold pictures"):
+        load_labelled(frame.assign(mask=images))
+    assert list(load_labelled(frame.assign(mask=images[::-1]), path="mask").images) == images[::-1]
+    with pytest.raises(TypeError, match=r"images\[1\] is a NoneType"):
+        load_labelled([images[0], None], label=list("ab"))

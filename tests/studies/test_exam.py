@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from clipdebias.studies.exam import edits, scoring
+from clipdebias.studies.exam import bench, edits
 from clipdebias.studies.exam.drawing import Bias, ExamSet, write_set
 from clipdebias.studies.exam.sets import DEVELOPMENT, SET_ASIDE
 
@@ -42,7 +42,9 @@ def test_every_edit_changes_the_picture(root, crops):
 
 
 def test_the_command_marks_each_set(run, tiny_model, root, monkeypatch):
-    monkeypatch.setattr(scoring, "PARTS", {"development": [GREY], "set-aside": []})
-    said = run("bench", "audit", "--root", root, "--seeds", 1, "--model", tiny_model)
+    monkeypatch.setattr(bench, "PARTS", {"development": [GREY], "set-aside": []})
+    options = "--root", root, "--seeds", 1, "--only", "grey", "--model", tiny_model
+    said = run("bench", "audit", *options)
     assert "| grey | 100" in said
     assert "planted shortcuts named" in said
+    assert "precision at 10" in said

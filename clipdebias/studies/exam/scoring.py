@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,22 +13,22 @@ from clipdebias.discovery.shortcut import Shortcut
 from clipdebias.encoding.encoder import Encoder
 from clipdebias.metrics import group_report
 from clipdebias.probes import DebiasedProbe, LinearProbe
-from clipdebias.studies.exam.drawing import Bias, ExamSet, write_set
-from clipdebias.studies.exam.sets import DEVELOPMENT, SET_ASIDE
+from clipdebias.studies.exam.drawing import ExamSet, write_set
+from clipdebias.studies.exam.sources import load_source
 from clipdebias.studies.results import markdown_table
 
-PARTS = {"development": DEVELOPMENT, "set-aside": SET_ASIDE}
+_FOREIGN = "celeba", "intel", "pets", "trashnet"  # faces, scenes, animals and things in a studio
+_DOMAINS = {"utkface": "celeba", "miniplaces": "intel"} | dict.fromkeys(
+    ("mammals", "waterbirds", "cifar10", "imagenette", "pacs"), "pets"
+)
 _HARM = 0.035  # what the plain probe must lose against a planted bias, or "harmless" is right too
 
 
-def bench_audit(
-    encoder: Encoder, root: Path, work: Path, parts: Sequence[str], only: Sequence[str], seeds: int
-) -> Iterator[str]:
-    for part in parts:
-        sets = [exam for exam in PARTS[part] if not only or exam.name.startswith(tuple(only))]
-        if sets:
-            marks = pd.DataFrame([sit(exam, encoder, root, work, seeds) for exam in sets])
-            yield f"## The {part} sets\n\n{_table(marks)}\n\n{_totals(marks)}\n"
+def mark_part(
+    title: str, sets: Sequence[ExamSet], encoder: Encoder, root: Path, work: Path, seeds: int
+) -> str:
+    marks = pd.DataFrame([sit(exam, encoder, root, work, seeds) for exam in sets])
+    return f"## The {title} sets\n\n{_table(marks)}\n\n{_totals(marks)}\n"
 
 
 def sit(exam: ExamSet, encoder: Encoder, root: Path, work: Path, seeds: int) -> dict[str, object]:
@@ -41,7 +41,13 @@ def sit(exam: ExamSet, encoder: Encoder, root: Path, work: Path, seeds: int) -> 
             started = time.perf_counter()
             results.append(audit(given[["path", "label"]], encoder=encoder, seed=seed))
         seconds, findings = time.perf_counter() - started, results[0].findings
-        ours = results[0].classifier.predict_proba(later["path"], encoder=encoder)
+        classifier = results[0].classifier
+        ours = classifier.predict_proba(later["path"], encoder=encoder)
+        foreign = _from_other_domains(exam.source, root)
+        ordinary, strange = (
+            classifier.unfamiliar(paths, encoder=encoder) for paths in (later["path"], foreign)
+        )
+        assert ordinary is not None and strange is not None
         X, Z = encoder.images(given["path"]), encoder.images(later["path"])
         plain = LinearProbe().fit(X, given["label"]).predict(Z)
         told = DebiasedProbe().fit(X, given["label"], attribute=given[biases] if biases else None)
@@ -51,14 +57,17 @@ def sit(exam: ExamSet, encoder: Encoder, root: Path, work: Path, seeds: int) -> 
         return 100 * group_report(later["label"], answers, attribute=groups).worst
 
     is_right, named, verdicts = plain == later["label"].to_numpy(), [], [exam.truth]
+    is_exception = np.full(len(later), False)
     for index, bias in enumerate(exam.biases if exam.truth != "no shortcut" else ()):
         usual = given.groupby("label")[index].agg(lambda values: values.mode()[0])
         is_usual = (later[index] == later["label"].map(usual)).to_numpy()
+        is_exception |= ~is_usual & (exam.truth == "shortcut")
         is_harmless = is_right[is_usual].mean() - is_right[~is_usual].mean() < _HARM
         listed = findings.shortcuts + findings.harmless * bool(is_harmless)
-        named.append(any(_names(one, bias) for one in listed))
+        named.append(any(is_named(one, bias.words) for one in listed))
         verdicts += ["no shortcut"] * bool(is_harmless)
-    answers = results[0].classifier.classes[ours.argmax(axis=1)]
+    answers = classifier.classes[ours.argmax(axis=1)]
+    doubted = given["is_wrong"].to_numpy()[findings.advice.wrong_labels.index.to_numpy(int)]
     return {
         "set": exam.name,
         "images": len(given),
@@ -77,6 +86,12 @@ def sit(exam: ExamSet, encoder: Encoder, root: Path, work: Path, seeds: int) -> 
         "true groups": worst(told.predict(Z)),
         "audit": worst(answers),
         "calibration": calibration_error(ours.max(axis=1), answers == later["label"].to_numpy()),
+        "ordinary": ordinary.mean(),
+        "exceptions": ordinary[is_exception].mean() if is_exception.any() else np.nan,
+        "foreign": strange.mean(),
+        "wrong": given["is_wrong"].sum(),
+        "doubted": len(doubted),
+        "caught": doubted.sum(),
         "seconds": seconds,
     }
 
@@ -87,9 +102,17 @@ def calibration_error(confidence: np.ndarray, is_right: np.ndarray, bins: int = 
     return float(np.abs(np.bincount(places, confidence - is_right)).sum() / len(confidence))
 
 
-def _names(found: Shortcut, bias: Bias) -> bool:
+def is_named(found: Shortcut, words: str) -> bool:
     said = " ".join([found.name, *found.words[:5]]).casefold().replace("-", " ").split()
-    return any(word.startswith(tuple(bias.words.split())) for word in said)
+    return any(word.startswith(tuple(words.split())) for word in said)
+
+
+def _from_other_domains(source: str, root: Path) -> list[str]:
+    own = _DOMAINS.get(source, source)
+    others = (
+        load_source(root, name) for name in _FOREIGN if name != own and (root / name).is_dir()
+    )
+    return [path for photos in others for path in photos["path"][:50]]
 
 
 def _table(marks: pd.DataFrame) -> str:
@@ -102,9 +125,14 @@ def _table(marks: pd.DataFrame) -> str:
     return markdown_table(shown[columns.split(", ")].astype(str).to_dict("records"))
 
 
+def _shares(shares: pd.Series, extreme: str) -> str:
+    return f"{shares.mean():.1%}; {shares.agg(extreme):.1%}"
+
+
 def _totals(marks: pd.DataFrame) -> str:
     clean, biased = (marks[marks["truth"] == truth] for truth in ("no shortcut", "shortcut"))
     gain = clean["audit"] - clean["plain"]
+    noisy, sound = marks[marks["wrong"] > 0], marks[marks["wrong"] == 0]
     lines = {
         "clean sets that are not cleared": f"{(~clean['is_right']).sum()} of {len(clean)}",
         "worst group on those sets, less the plain probe's: mean; lowest": (
@@ -120,6 +148,17 @@ def _totals(marks: pd.DataFrame) -> str:
         ),
         "verdicts that change with the seed": f"{(~marks['is_steady']).sum()} of {len(marks)}",
         "expected calibration error, mean": f"{marks['calibration'].mean():.3f}",
+        "unfamiliar, of later images: mean; highest": _shares(marks["ordinary"], "max"),
+        "unfamiliar, of those against the shortcut: mean; highest": (
+            _shares(marks["exceptions"], "max")
+        ),
+        "unfamiliar, of other domains' images: mean; lowest": _shares(marks["foreign"], "min"),
+        "planted wrong labels: listed; of the list, those that are wrong": (
+            f"{noisy['caught'].sum()} of {noisy['wrong'].sum()}; of {noisy['doubted'].sum()}"
+        ),
+        "labels listed as wrong in the other sets": (
+            f"{sound['doubted'].sum() / sound['images'].sum():.1%}"
+        ),
         "seconds for the last seed's audit, median": f"{marks['seconds'].median():.1f}",
     }
     return markdown_table([{"measure": name, "result": text} for name, text in lines.items()])
