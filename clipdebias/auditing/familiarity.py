@@ -12,7 +12,7 @@ from clipdebias.discovery.mixtures import Classes
 
 _AXES, _ROWS = 128, 20_000
 _RIDGE = 5.0  # in units of the mean variance
-_FLAGGED = 0.02  # of ordinary images, out of fold; later ones always differ a little more
+_FLAGGED = 0.015  # of ordinary images, out of fold; later ones always differ a little more
 
 
 @dataclass(frozen=True, eq=False)
