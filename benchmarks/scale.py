@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import typer
 from sklearn.linear_model import LogisticRegression
+from sklearn.utils.validation import has_fit_parameter
 
 from clipdebias import ImageSearch, audit, group_report, metrics, probes, project_out, zero_shot
 from clipdebias._utils.arrays import unit
@@ -112,7 +113,8 @@ def api_jobs(count):
         probes.ContrastiveAdapter(T),
         probes.DebiasedZeroShot(T),
     ):
-        jobs[type(head).__name__] = partial(head.fit, X, y, attribute=a)
+        takes = has_fit_parameter(head, "attribute") and not isinstance(head, probes.LinearProbe)
+        jobs[type(head).__name__] = partial(head.fit, X, y, **({"attribute": a} if takes else {}))
     return jobs
 
 
@@ -127,6 +129,22 @@ def api(usual: int = 5000):
         {"Job": n} | {c: f"{seconds(jobs[n]):.2f}" for c, jobs in columns.items()} for n in names
     ]
     print(markdown_table(rows))
+
+
+@app.command()
+def audits(usual: int = 12_000):
+    """A whole audit of embeddings with an unnamed shortcut, as the rows and the classes grow."""
+    table, rng = [], np.random.default_rng(0)
+    for count, classes in (usual, 2), (10 * usual, 2), (usual, 100), (30_000, 1000):
+        X, half, _ = fill(np.empty((count, 512), np.float32))
+        y = half + 2 * rng.integers(classes // 2, size=count)
+        X = unit(X + 0.3 * unit(rng.standard_normal((classes, 512), np.float32))[y // 2])
+        with tempfile.TemporaryDirectory() as folder:
+            row = {"Rows": f"{count:,}", "Classes": f"{classes:,}"}
+            row["Seconds"] = f"{seconds(partial(audit, X, folder, label=y)):.0f}"
+            row["Page, MB"] = f"{Path(folder, 'report.html').stat().st_size / 1e6:.1f}"
+        table.append(row)
+    print(markdown_table(table))
 
 
 @app.command()

@@ -82,6 +82,8 @@ class Gate:
             # Only its name can tell this from a kind within the classes that have it.
             is_foreign = is_named and naming.topic in _ADDED
             is_foreign &= (naming.class_fit or 1) < naming.word_fit / 2
+            # And the name must be for the side that the other classes lack.
+            is_foreign &= naming.is_reversed == (exceptions[0].sum() < exceptions[1].sum())
             is_clear = separation >= _ONE_SIDED and (naming.is_technical or is_foreign)
         if not is_clear:
             return None

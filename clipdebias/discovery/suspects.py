@@ -87,9 +87,10 @@ def from_text(
     counts = np.bincount(codes[learnt] + 1, minlength=len(distinct) + 1)[1:]
     is_common = counts >= max(_RARE * (len(distinct) > 2), fewest * learnt.sum())
     kept = np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_LEVELS, is_common.sum())])
-    places = np.append(np.full(len(distinct), len(kept)), -1)
-    places[kept] = np.arange(len(kept))
-    levels = [*map(str, distinct[kept]), *["other"] * (len(kept) < len(distinct))]
+    others = int(len(kept) < len(distinct))  # first, as a finding speaks of the last of two values
+    places = np.append(np.zeros(len(distinct), int), -1)
+    places[kept] = others + np.arange(len(kept))
+    levels = [*["other"] * others, *map(str, distinct[kept])]
     return Suspect(name, source, places[codes], levels, words)
 
 
