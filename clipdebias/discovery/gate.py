@@ -21,7 +21,12 @@ _IF_WEAK = 1.4  # times as much is needed where the shares differ little, or exc
 _FEWEST_A_SIDE = 3
 _PER_DOUBLING = 0.11  # of the number of classes
 _CLEAR_NAME = 0.33
-_ADDED = "object", "background", "clothing"  # topics of things that a class may simply lack
+_ADDED = "object", "background", "clothing", "gender"  # topics of what a class may simply lack
+_FOREIGN_NAME = 0.3
+_TREATMENT_SHOWN, _THING_SHOWN = 0.55, 0.7  # shares of a one-sided attribute's effect
+# Unlike a colour, these are seldom a kind within a class, so less separation will do.
+_DEGRADED, _PLAINLY, _IF_DEGRADED = ("blur or sharpness", "noise"), 2.75, 0.8
+_CLOSE_AGREEMENT = 0.8
 _RECOVERED = 0.55
 _CLASS_REMAINS = 0.15  # of the area under the ROC curve, above chance
 
@@ -63,39 +68,56 @@ class Gate:
             return None
         common, rare = (side[table.classes] for side in table.sides[1:])
         exceptions = common & ~has, rare & has
-        shared, fewest = 0.0, min(rows.sum() for rows in exceptions)
-        if fewest >= _FEWEST_A_SIDE:
-            shared = separation * self._agreement(has, common, rare)
-            shared /= _IF_WEAK if fewest < FEWEST_AGAINST else 1
-        if shared < _NAMED and separation < _ONE_SIDED:
+        fewest = min(rows.sum() for rows in exceptions)
+        agreement = self._agreement(has, common, rare) if fewest >= _FEWEST_A_SIDE else 0.0
+        shared = separation * agreement / (_IF_WEAK if fewest < FEWEST_AGAINST else 1)
+        if shared < _NAMED and separation < _IF_DEGRADED * _ONE_SIDED:
             return None
 
         naming = self.namer(has)
         if naming.is_the_class:
             return None
-        is_named = _is_named(naming)
+        needed = _NAMED if _is_named(naming) else _UNNAMED
         if table.strength[0] < _STRONG:
-            is_clear = shared >= _IF_WEAK * (_NAMED if is_named else _UNNAMED)
-        elif shared >= (_NAMED if is_named else _UNNAMED):
-            is_clear = True
+            is_clear = shared >= _IF_WEAK * needed
+        elif exceptions[0].sum() > exceptions[1].sum():
+            is_clear = shared >= needed or self._stands_alone(
+                ~has, common, rare, separation, naming
+            )
         else:
-            # Only its name can tell this from a kind within the classes that have it.
-            is_foreign = is_named and naming.topic in _ADDED
-            is_foreign &= (naming.class_fit or 1) < naming.word_fit / 2
-            # And the name must be for the side that the other classes lack.
-            is_foreign &= naming.is_reversed == (exceptions[0].sum() < exceptions[1].sum())
-            is_clear = separation >= _ONE_SIDED and (naming.is_technical or is_foreign)
+            is_clear = shared >= needed or self._stands_alone(has, rare, common, separation, naming)
         if not is_clear:
             return None
         # Mislabelled rows look just like the other class, whose attribute they seem to have.
         chance = (12 * sum(rows.sum() for rows in exceptions)) ** -0.5
         least = 0.5 + max(_CLASS_REMAINS, 2.7 * chance)
+        # Strays from no class at all leave some of it, but the classes then hardly agree.
+        if agreement < _CLOSE_AGREEMENT and not naming.is_technical:
+            least = max(least, 0.5 + 2 * _CLASS_REMAINS)
         # A plain enough mark or treatment is no class, even if nothing else tells the classes.
         if not (naming.is_technical and max(shared, separation / 1.5) >= _ONE_SIDED) and (
             self._class_remains(has, common) < least or self._recovery(has, exceptions) < _RECOVERED
         ):
             return None
         return _clarity(shared, separation) * table.strength[0], naming
+
+    def _stands_alone(
+        self, has: np.ndarray, mixed: np.ndarray, pure: np.ndarray, separation: float, name: Naming
+    ) -> bool:
+        """For an attribute that all the `pure` rows are said to have, so that they cannot agree.
+
+        Only its name, and its showing in those rows, can tell it from a kind within the others.
+        """
+        is_degraded = name.topic in _DEGRADED and name.statistic_fit >= _PLAINLY
+        if separation < _ONE_SIDED * (_IF_DEGRADED if is_degraded else 1):
+            return False
+        X, effect = self.namer.clues.whole, self.namer.classes.effect(has, self.namer.whole)
+        gap = X[self.namer.rows[pure]].mean(axis=0) - X[self.namer.rows[mixed & ~has]].mean(axis=0)
+        shown = gap @ effect / (effect @ effect + 1e-12)
+        if name.is_technical:
+            return bool(shown >= _TREATMENT_SHOWN)
+        is_foreign = name.topic in _ADDED and (name.class_fit or 1) < name.word_fit / 2
+        return bool(is_foreign and name.word_fit >= _FOREIGN_NAME and shown >= _THING_SHOWN)
 
     def _agreement(self, has: np.ndarray, *sides: np.ndarray) -> float:
         """The cosine between its effects where it is common and rare, less their sampling noise."""

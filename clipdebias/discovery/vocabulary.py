@@ -23,7 +23,7 @@ _TOPICS = {
         red square, blue square, green square, yellow square, black box, white box, red dot,
         coloured dots, scribbles, pen marks, lines, diagonal line, grid lines, stripes, scan lines,
         checkerboard, scratches, dust spots, rain drops, ruler, scale bar, colour chart, crosshair,
-        bounding box, censored patch, lens flare, reflection, circular mask, black corners""",
+        bounding box, censored patch, lens flare, reflection, round crop, black corners""",
     ("quality", "a photo, {}"): """
         blurry, out of focus, motion blur, sharp, oversharpened, noisy, grainy, speckled,
         pixelated, low resolution, high resolution, JPEG compression artefacts, blocky, posterised,
