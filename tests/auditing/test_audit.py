@@ -12,6 +12,7 @@ from PIL import Image
 
 from clipdebias import Encoder, audit, group_report, load_classifier
 from clipdebias.discovery import clues, concepts, naming, vocabulary
+from tests.discovery.test_finding import draw
 
 NAMES = "=HYPERLINK(1)", "<img src=x onerror=$a_^$>"
 
@@ -57,6 +58,15 @@ def test_a_correlate_that_the_classifier_ignores_is_harmless(planted):
     assert [(one.name, one.strength[0] > 0.85) for one in findings.harmless] == [
         ("attribute", True)
     ]
+
+
+def test_a_pull_too_slight_to_cause_errors_is_still_removed():
+    X, y, (has,) = draw(400, gap=4, agreements=[0.97], seed=1)
+    X[:, -1] -= 4 * has
+    result, plain = (audit(X, label=y, attribute=has, method=name) for name in ("blend", "plain"))
+    assert [one.is_felt for one in result.findings.harmless] == [True]
+    ours, theirs = (np.diff(r.classifier.weights, axis=0)[0] for r in (result, plain))
+    assert abs(ours[-1] / ours[0]) < 0.3 * abs(theirs[-1] / theirs[0])
 
 
 def worst_group(classifier, data):
@@ -283,6 +293,13 @@ def test_a_version_1_audit_still_opens_and_is_written_over(planted, tmp_path):
     np.testing.assert_allclose(old[:, 1], [0.91610417, 0.57908083, 0.60792505, 0.5717323], 1e-6)
     audit(planted.test.X[:200], tmp_path / "old", label=planted.test.y[:200])
     assert json.loads((tmp_path / "old/results.json").read_text())["format_version"] == 2
+
+
+def test_a_version_2_audit_still_opens():
+    classifier, X = load_classifier(Path(__file__).parents[1] / "formats/audit-2"), np.eye(2, 16)
+    shares = classifier.proba_from_embeddings(X, encoder=None)[:, 1]
+    np.testing.assert_allclose(shares, [0.77579835, 0.42221278], 1e-5)
+    assert classifier.unfamiliar_from_embeddings(X * [[1], [50]]).tolist() == [False, True]
 
 
 @pytest.mark.parametrize(

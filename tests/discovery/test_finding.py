@@ -6,6 +6,7 @@ from PIL import Image, ImageFilter
 
 from clipdebias import Encoder, find_shortcuts
 from clipdebias.datasets.planted import watermarked_shapes
+from clipdebias.discovery import gate
 
 
 def draw(count=1000, classes=2, agreements=(0.92,), seed=0, gap=1.6, width=24):
@@ -50,6 +51,32 @@ def test_clean_rows_raise_no_alarm(kind, seed):
     elif kind == "subclass":
         X[:, 5] += 8 * ((y == 0) & (rng.random(len(y)) < 0.8))
     assert find_shortcuts(X, y) == []
+
+
+@pytest.mark.parametrize("seed", [2, 4])
+def test_strays_from_no_class_raise_no_alarm(seed, monkeypatch):
+    rng, y = np.random.default_rng(seed), np.arange(500) % 2
+    kinds = np.where(rng.random(500) < 0.12, rng.integers(6, size=500), y)
+    centres = rng.standard_normal((6, 3)) @ rng.standard_normal((3, 24))
+    centres = 0.7 * (centres + rng.standard_normal((6, 24)))
+    X = rng.standard_normal((500, 24)) + centres[kinds]
+    assert find_shortcuts(X, y) == []
+    monkeypatch.setattr(gate, "_CLOSE_AGREEMENT", 0)
+    assert find_shortcuts(X, y)
+
+
+@pytest.mark.parametrize("shown", [1, 0.3])
+def test_a_class_with_no_exceptions_must_show_the_attribute(shown):
+    y = np.arange(240) % 2
+    has = (y == 0) | (np.arange(240) < 40)
+    X = draw(240, agreements=[], gap=6)[0]
+    X[:, -1] += 12 * has * np.where(y == 0, shown, 1)
+    pixels = np.random.default_rng(0).integers(256, size=(240, 64, 64, 3), dtype=np.uint8)
+    images = list(map(Image.fromarray, pixels))
+    for row in np.flatnonzero(has):
+        images[row] = images[row].filter(ImageFilter.GaussianBlur(3))
+    found = find_shortcuts(X, y, images=images, harmless=True)
+    assert [purity(one.values, has) for one in found] == [1] * (shown == 1)
 
 
 def test_many_idle_columns_raise_no_alarm_together():
