@@ -17,8 +17,8 @@ from clipdebias.discovery.shortcut import Shortcut
 from clipdebias.io.rows import Rows
 
 # A hundred images measure an accuracy to within ten points, and a small class needs no more of
-# its exceptions than it has of the rest.
-_FEWEST, _ENOUGH = 30, 100
+# its exceptions than it has of the rest. In a large one, a model would overlook so few.
+_FEWEST, _ENOUGH, _NOTICED = 30, 100, 0.25
 _SURE = 0.95  # of the certainty with which a class is usually recognised
 
 
@@ -103,7 +103,8 @@ def _lacking(shortcut: Shortcut, clues: Clues, counted: np.ndarray) -> Iterator[
     sides = (shortcut.rare_in, shortcut.level, having), (shortcut.common_in, opposite, lacking)
     for labels, value, counts in sides:
         for code in np.flatnonzero(np.isin(clues.names, labels)):
-            target = np.clip(having[code] + lacking[code] - counts[code], _FEWEST, _ENOUGH)
+            usual = having[code] + lacking[code] - counts[code]
+            target = np.clip(usual, _FEWEST, max(_ENOUGH, _NOTICED * usual))
             if clues.answers is not None:  # these images need not be the ones that taught it
                 target = counts[code] + target
             if counts[code] < target:
@@ -118,8 +119,9 @@ def _lacking(shortcut: Shortcut, clues: Clues, counted: np.ndarray) -> Iterator[
 
 def _small_classes(clues: Clues, counted: np.ndarray) -> Iterator[tuple]:
     sizes = np.bincount(clues.classes[counted], minlength=len(clues.names))
-    for code in np.flatnonzero(sizes < _FEWEST):
-        yield clues.names[code], "", "", sizes[code], _about(_FEWEST - sizes[code])
+    target = max(_FEWEST, _ENOUGH // len(sizes)) if sizes.sum() < _ENOUGH else _FEWEST
+    for code in np.flatnonzero(sizes < target):
+        yield clues.names[code], "", "", sizes[code], _about(target - sizes[code])
 
 
 def _about(count: int) -> int:

@@ -61,7 +61,9 @@ def _strips(one: Shortcut, clues: Clues, counted: np.ndarray) -> list[Strip]:
         is_its = counted & (clues.names == label)[clues.classes] & (one.values >= 0)
         for side in True, False:
             its = np.flatnonzero(is_its & (has == side))
-            is_exception = bool(one.rare_in) and side != (label in one.common_in)
+            is_against = bool(one.rare_in) and side != (label in one.common_in)
+            is_few = 2 * len(its) < is_its.sum()
+            is_exception = is_against and (is_few or clues.answers is not None)
             some = its[:: max(1, len(its) // _IN_A_ROW)][:_IN_A_ROW].tolist()
             strips.append(Strip(label, side, is_exception, len(its), some))
     return strips

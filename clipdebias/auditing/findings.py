@@ -163,7 +163,7 @@ class Findings:
         if weighty := self.shortcuts + self.undecided:
             return self.account_of(weighty[0])
         if self.verdict == "too few":
-            return "Finding one takes about 100 images, and 10 or more of most classes."
+            return "Finding a shortcut takes about 100 images, and 10 or more of most classes."
         if slight := self.harder + self.harmless:
             return self.account_of(slight[0])
         if self.model:

@@ -22,7 +22,8 @@ def test_the_images_to_collect_are_the_exceptions(audited, planted):
     wanted = pd.read_csv(audited / "collect.csv").sort_values("label")
     assert wanted[["label", "value"]].to_numpy().tolist() == [[0, 1], [1, 0]]
     assert wanted["have"].tolist() == np.bincount(y[y != place]).tolist()
-    assert (wanted["have"] + wanted["add"]).between(100, 109).all()
+    quarter = np.maximum(100, np.bincount(y[y == place]) / 4)
+    assert (wanted["have"] + wanted["add"] - quarter).between(0, 10).all()
     assert set(pd.read_csv(audited / "exceptions.csv")["path"]) == set(np.flatnonzero(y != place))
 
 
