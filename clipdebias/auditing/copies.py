@@ -1,17 +1,11 @@
 """Finding copies and near-copies among images."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from clipdebias._utils.arrays import total_variance, unit
 from clipdebias._utils.neighbours import nearest
-from clipdebias._utils.threads import thread_pool
-from clipdebias.encoding.decoding import Viewer
-from clipdebias.encoding.geometry import Preprocessing
-from clipdebias.encoding.sources import Picture, Source
 
 _NEIGHBOURS = 6
 # Squared distances between embeddings, as shares of that between two unrelated rows. A copy that
@@ -19,10 +13,9 @@ _NEIGHBOURS = 6
 # up to the second, the pixels decide.
 _SURE, _POSSIBLE = 0.12, 0.36
 _SAME_PIXELS = 0.98  # the correlation of two thumbnails
-_THUMBNAIL = Viewer(Preprocessing(16, 16, resize_mode="squash"), oversampling=2)
 
 
-def duplicate_clusters(X: np.ndarray, images: Sequence[Source] | None = None) -> np.ndarray:
+def duplicate_clusters(X: np.ndarray, thumbnails: np.ndarray | None = None) -> np.ndarray:
     """A number for each row, which it shares with its near-copies and theirs."""
     rows = unit(X)
     cosines, found = nearest(rows, rows, min(_NEIGHBOURS, len(rows)), exact=False)
@@ -30,9 +23,9 @@ def duplicate_clusters(X: np.ndarray, images: Sequence[Source] | None = None) ->
     is_other = (found >= 0) & (found != np.arange(len(rows))[:, None])
     sources, ranks = np.nonzero(is_other & (distances <= _POSSIBLE))
     pairs, distances = np.stack([sources, found[sources, ranks]]), distances[sources, ranks]
-    if images is not None:
+    if thumbnails is not None:
         doubtful = np.flatnonzero(distances > _SURE)
-        distances[doubtful[_look_alike(images, pairs[:, doubtful])]] = _SURE
+        distances[doubtful[_look_alike(thumbnails, pairs[:, doubtful])]] = _SURE
 
     for limit in _SURE / np.array([0.999, 2, 4, 12, 1000]):
         linked = pairs[:, distances <= limit]
@@ -44,12 +37,11 @@ def duplicate_clusters(X: np.ndarray, images: Sequence[Source] | None = None) ->
     return clusters
 
 
-def _look_alike(images: Sequence[Source], pairs: np.ndarray) -> np.ndarray:
+def _look_alike(thumbnails: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     rows, places = np.unique(pairs, return_inverse=True)
-    with thread_pool() as pool:
-        thumbnails = list(pool.map(lambda row: Picture(row, images[row]).pixels(_THUMBNAIL), rows))
-    pixels = np.array(thumbnails, np.float32).reshape(len(rows), 16 * 16, 3)
-    shapes = unit((pixels - pixels.mean(axis=1, keepdims=True)).reshape(len(rows), 16 * 16 * 3))
+    pixels = thumbnails[rows].astype(np.float32)
+    pixels -= pixels.mean(axis=(1, 2), keepdims=True)
+    shapes = unit(pixels.reshape(len(rows), thumbnails[0].size))
     first, second = places.reshape(pairs.shape)
     return (
         np.array([shapes[a] @ shapes[b] for a, b in zip(first, second, strict=True)]) > _SAME_PIXELS

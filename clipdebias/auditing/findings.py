@@ -99,6 +99,7 @@ class Findings:
     chosen: Method
     model: Method | None  # the user's own, on the same images
     counts: dict[str, int]  # of each split
+    sample: tuple[int, int] | None  # if only a sample was examined: its size, and the whole's
     advice: Advice
     skipped: list[str]
     notes: list[str]
@@ -118,12 +119,18 @@ class Findings:
         shown = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
         where = " in your model" if self.model else ""
         opening = "Shortcuts were" if names[1:] else "A shortcut was"
-        return {
-            "shortcut": f"{opening} found{where}: {shown}.",
-            "confounded": f"The classes are confounded with: {shown}.",
-            "no shortcut": f"No shortcut was found{where}.",
-            "too few": "There are too few images to tell.",
-        }[self.verdict]
+        caveat = (
+            "Provisional, from {:,} of {:,} images. ".format(*self.sample) if self.sample else ""
+        )
+        return (
+            caveat
+            + {
+                "shortcut": f"{opening} found{where}: {shown}.",
+                "confounded": f"The classes are confounded with: {shown}.",
+                "no shortcut": f"No shortcut was found{where}.",
+                "too few": "There are too few images to tell.",
+            }[self.verdict]
+        )
 
     @property
     def labels_used(self) -> str:
@@ -212,6 +219,7 @@ class Findings:
             "chosen": self.chosen.name,
             "methods": list(map(_scores, self.methods)),
             "counts": self.counts,
+            "sampled_from": self.sample and self.sample[1],
             "near_duplicates": {
                 "images": len(self.advice.copies),
                 "crossing_the_split": self.advice.crossing,

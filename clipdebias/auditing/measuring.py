@@ -72,6 +72,7 @@ def measure(
         chosen=methods[method],
         model=methods.get(MODEL),
         counts={name: int((split == name).sum()) for name in SPLITS},
+        sample=data.sample,
         advice=advice,
         skipped=data.skipped,
         notes=data.notes + notes,

@@ -14,7 +14,7 @@ from clipdebias.auditing.copies import duplicate_clusters
 from clipdebias.auditing.heads import BLEND, PLAIN, fit_heads, method_named
 from clipdebias.auditing.measuring import measure
 from clipdebias.auditing.own_model import Examined, examine_model
-from clipdebias.auditing.preparation import Prepared, encode, is_learnt
+from clipdebias.auditing.preparation import Encoding, Prepared, is_learnt
 from clipdebias.auditing.result import Audit, assemble, deployable, require_audit_folder
 from clipdebias.discovery.finding import as_names
 from clipdebias.discovery.folds import Logistic, draw_folds
@@ -44,8 +44,10 @@ def audit(
     embeddings: Embeddings | None = None,
     encoder: Encoder | Settings | None = None,
     skip_bad: bool = False,
+    sample: int | None = None,
     seed: int = 0,
     on_reading: Callable[[str], object] | None = None,
+    on_provisional: Callable[[Audit], object] | None = print,
 ) -> Audit:
     """Find and name the shortcuts in labelled images, and fit a classifier that ignores them.
 
@@ -79,10 +81,14 @@ def audit(
         An encoder or its options. By default `Encoder()`, or what stored embeddings record.
     skip_bad : bool, default False
         Whether to go on past unreadable images, and list them in the results.
+    sample : int, optional
+        Audit only this many images, drawn from every class and split.
     seed : int, default 0
         Seeds the folds, and the samples of a large input.
     on_reading : callable, optional
         Is told how the input was read, before any encoding. The result's `reading` says the same.
+    on_provisional : callable or None, default print
+        If encoding will take minutes, this first gets the `Audit` of a sample.
 
     Returns
     -------
@@ -105,14 +111,31 @@ def audit(
         require_audit_folder(Path(out), data)
     given: dict[str, Any] = {"label": label, "attribute": attribute, "split": split}
     given |= {"path": path, "embeddings": embeddings, "predictions": predictions}
+    options = {"shortcut": prompts, "ignore": ignored, "method": method, "seed": seed}
+
+    def examined(ready: Prepared) -> Audit:
+        settings = _settings({"data": data} | given, ready) | options | {"sample": sample}
+        return _examine(ready, ignored, method, seed, settings)
 
     rows = read_rows(data, needs_labels=True, skip_bad=skip_bad, **given)
     (on_reading or _warn_of_doubts)(rows.reading)
 
-    ready = encode(rows, encoder or {}, subject, prompts, skip_bad)
+    encoding = Encoding.of(rows, encoder or {}, subject, prompts, seed)
+    on_sample = (lambda some: on_provisional(examined(some))) if on_provisional else None
+    result = examined(encoding.run(sample, skip_bad, on_sample))
+
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def _examine(
+    ready: Prepared, ignored: Sequence[str], method: str, seed: int, settings: dict[str, object]
+) -> Audit:
+    """Find, fit and measure."""
     clues, labelled = ready.clues, ready.rows.take(ready.labelled)
 
-    clusters = duplicate_clusters(ready.whole, ready.images)[ready.labelled]
+    clusters = duplicate_clusters(ready.whole, ready.thumbnails)[ready.labelled]
     folds = draw_folds(clues.classes, clusters, is_learnt(labelled), seed)
     logistic = Logistic(clues.whole, clues.classes, folds, seed)
     plain = logistic.plain(None if method == PLAIN else labelled.split)
@@ -122,16 +145,10 @@ def audit(
     heads = fit_heads(clues, logistic, plain, in_data.to_remove, method, seed)
     classifier = deployable(heads[method], ready, in_data.to_remove, folds)
 
-    options = {"shortcut": prompts, "ignore": ignored, "method": method, "seed": seed}
-    settings = _settings({"data": data} | given, ready) | options
     leaning = model or Examined(clues, in_data, plain.scores)
     advice = advise(labelled, leaning, heads, clusters)
     findings = measure(ready, in_data, leaning, heads, method, advice, settings)
-
-    result = assemble(ready, leaning.found, heads, classifier, findings)
-    if out is not None:
-        result.save(out)
-    return result
+    return assemble(ready, leaning.found, heads, classifier, findings)
 
 
 def _warn_of_doubts(reading: str) -> None:

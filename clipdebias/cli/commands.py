@@ -79,6 +79,9 @@ def audit(
         Path | None, Option(exists=True, help="Stored embeddings of INPUT's images.")
     ] = None,
     skip_bad: SkipBad = False,
+    sample: Annotated[
+        int | None, Option(metavar="N", min=1, help="Audit only a stratified sample of this size.")
+    ] = None,
     seed: int = 0,
     more: Annotated[list[str] | None, Argument(hidden=True)] = None,
 ) -> None:
@@ -102,8 +105,10 @@ def audit(
         embeddings=embeddings,
         encoder=options,
         skip_bad=skip_bad,
+        sample=sample,
         seed=seed,
         on_reading=_say,
+        on_provisional=lambda first: _say(f"\n{first}\n\nGoing on with the other images."),
     )
     findings = result.findings
     _name_skipped(findings.skipped)

@@ -109,4 +109,4 @@ def _measured(
     measured = encoder.pixel_statistics(sources) if encoder else pixel_statistics(sources)
     for reason in measured.missing.values():
         raise BadImageError(reason)
-    return measured.embeddings, file_facts(sources)
+    return measured.statistics, file_facts(sources)

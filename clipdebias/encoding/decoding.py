@@ -13,6 +13,9 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from clipdebias.encoding import depth, jpeg
 from clipdebias.encoding.geometry import Box, Pixels, Preprocessing, pillow_resize, simd_resize
 
+# The pixels, the picture's full size, and where in those pixels it lies if they were shrunken.
+Decoded = tuple[Pixels, tuple[int, int], Box | None]
+
 MOST_PIXELS = 256_000_000
 _SMALL_PIXELS = 4_000_000
 _NEARLY_WHITE = 230
@@ -95,6 +98,9 @@ class Viewer:
     """Whether small, plain JPEGs are decoded without Pillow."""
 
     def __call__(self, content: bytes | Image.Image) -> np.ndarray:
+        return self.fit(self.decode(content))
+
+    def decode(self, content: bytes | Image.Image) -> Decoded:
         if isinstance(content, bytes) and (size := jpeg.stored_size(content)):
             side = max(self.preprocessing.width, self.preprocessing.height)
             least = side * (self.oversampling or math.inf)
@@ -102,11 +108,11 @@ class Viewer:
                 return self._shrunken(open_image(content), round(least))
             is_direct = self.skips_pillow and math.prod(size) <= _SMALL_PIXELS
             if is_direct and (pixels := _plain_jpeg(content)) is not None:
-                return self._fit(pixels, size, None)
+                return pixels, size, None
         image = as_seen(open_image(content))
-        return self._fit(image, image.size, None)
+        return image, image.size, None
 
-    def _shrunken(self, image: Image.Image, least_side: int) -> np.ndarray:
+    def _shrunken(self, image: Image.Image, least_side: int) -> Decoded:
         width, height = image.size
         image.draft(None, (least_side, least_side))
         shrink, turn = round(width / image.width), _orientation(image)
@@ -117,11 +123,10 @@ class Viewer:
         left = image.width - width / shrink if turn in _STARTS_RIGHT else 0
         top = image.height - height / shrink if turn in _STARTS_BELOW else 0
         within = left, top, left + width / shrink, top + height / shrink
-        return self._fit(
-            image, (width, height), within if width % shrink or height % shrink else None
-        )
+        return image, (width, height), within if width % shrink or height % shrink else None
 
-    def _fit(self, image: Pixels, size: tuple[int, int], within: Box | None) -> np.ndarray:
+    def fit(self, decoded: Decoded) -> np.ndarray:
+        image, size, within = decoded
         count = math.prod(image.shape[:2] if isinstance(image, np.ndarray) else image.size)
         resize = simd_resize if count > self.simd_above else pillow_resize
         return self.preprocessing.fit(image, size, within, resize)

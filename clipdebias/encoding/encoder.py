@@ -17,7 +17,7 @@ from clipdebias.encoding.checkpoint import FOLDER, Activation, find_checkpoint
 from clipdebias.encoding.decoding import Viewer
 from clipdebias.encoding.geometry import Preprocessing
 from clipdebias.encoding.image_job import ImageJob, Outcomes
-from clipdebias.encoding.measuring import pixel_statistics
+from clipdebias.encoding.measuring import Measurements, pixel_statistics
 from clipdebias.encoding.provenance import Description, Framing, Precision
 from clipdebias.encoding.regions import Mask, Part, regions_from
 from clipdebias.encoding.results import PartialEmbeddings, Parts
@@ -336,7 +336,7 @@ class Encoder:
         viewer = Viewer(self._preprocessing, oversampling=1)
         return [picture.pixels(viewer) for picture in list_pictures(images)]
 
-    def pixel_statistics(self, images: Images) -> PartialEmbeddings:
+    def pixel_statistics(self, images: Images) -> Measurements:
         """Measure what CLIP sees poorly, such as blur and colour casts. The figures are cached.
 
         Parameters
@@ -345,8 +345,9 @@ class Encoder:
 
         Returns
         -------
-        PartialEmbeddings
-            As from `try_images`, with a column for each of `encoding.measuring.STATISTICS`.
+        Measurements
+            `statistics` has a column for each of `encoding.measuring.STATISTICS`, `thumbnails`
+            are 16 pixels square, and `missing` is as from `try_images`.
         """
         return pixel_statistics(images, self._shelf("statistics"), self.progress)
 

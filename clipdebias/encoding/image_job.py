@@ -32,6 +32,7 @@ class ImageJob:
     save: Callable[[Sequence[Entry]], None]
     progress: bool
     former: Shelf | None = None  # the same vectors at revision 1, of which most are still right
+    doing: str = "Encoding"
 
     def embed(self, pictures: list[Picture], skip_bad: bool) -> tuple[np.ndarray, dict[int, str]]:
         """The vectors, and the reason for each row that is NaN."""
@@ -58,7 +59,7 @@ class ImageJob:
         def fingerprint(some: Sequence[Picture]) -> int:
             for picture in some:
                 with suppress(BadImageError):  # raised again, in its turn, when it is decoded
-                    picture.key = picture.fingerprint()
+                    picture.key = picture.key or picture.fingerprint()
             return len(some)
 
         bar = progress_bar(len(pictures), "Reading", "image", self.progress)
@@ -87,7 +88,7 @@ class ImageJob:
         saved_at = time.monotonic()
         outcomes = self.run(pictures)
         try:
-            with progress_bar(len(pictures), "Encoding", "image", self.progress) as bar:
+            with progress_bar(len(pictures), self.doing, "image", self.progress) as bar:
                 for picture, outcome in zip(pictures, outcomes, strict=True):
                     if picture.key and not isinstance(outcome, BadImageError):
                         unsaved.append((picture.key, outcome))

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from clipdebias._utils.threads import ahead, chunks, thread_count, thread_pool
 from clipdebias.encoding.cache import Shelf
-from clipdebias.encoding.decoding import Viewer, open_image
+from clipdebias.encoding.decoding import Viewer
 from clipdebias.encoding.geometry import Preprocessing
 from clipdebias.encoding.image_job import ImageJob, Outcomes
-from clipdebias.encoding.results import PartialEmbeddings
 from clipdebias.encoding.sources import BadImageError, Images, Picture, list_pictures
 
 STATISTICS = (
@@ -19,22 +19,53 @@ STATISTICS = (
     "greenness", "highlight warmth", "highlight greenness", "sharpness", "noise", "flatness",
     "tones", "border", "corners", "streaks",
 )  # fmt: skip
-_SIDE = 224
-_VIEWER = Viewer(Preprocessing(_SIDE, _SIDE), oversampling=2)
+_SIDE, _THUMBNAIL = 224, 16
+_SQUARE = Preprocessing(_SIDE, _SIDE)
+_VIEWER = Viewer(_SQUARE, oversampling=2)
+_PLACES = 256 ** np.arange(3)  # the cache holds float32, which has room for a pixel's three bytes
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def pixel_statistics(
-    images: Images, shelf: Shelf | None = None, bar: bool = False
-) -> PartialEmbeddings:
-    """A row of `STATISTICS` for the central square of each image that can be read."""
-    shelf = shelf or Shelf(None, b"")
-    job = ImageJob(shelf, len(STATISTICS), _measure_each, shelf.save, bar)
-    return PartialEmbeddings(*job.embed(list_pictures(images), skip_bad=True))
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """Of each image's central square."""
+
+    statistics: np.ndarray  # a column for each of `STATISTICS`; NaN where an image is missing
+    thumbnails: np.ndarray  # (n, 16, 16, 3) bytes
+    missing: dict[int, str]  # why each image that could not be read could not, by position
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"statistics": self.statistics, "thumbnails": self.thumbnails}
+
+
+@dataclass(slots=True, eq=False)
+class MeasuredPicture(Picture):
+    """It is measured when a model sees it, so that `pixel_statistics` need not decode it again."""
+
+    figures: np.ndarray | None = None
+
+    def _view(self, viewer: Viewer, content: bytes | Image.Image) -> np.ndarray:
+        decoded, its = viewer.decode(content), viewer.preprocessing
+        seen = square = viewer.fit(decoded)
+        if replace(its, mean=_SQUARE.mean, std=_SQUARE.std) != _SQUARE:
+            square = replace(viewer, preprocessing=_SQUARE).fit(decoded)
+        self.figures = _measure(square)
+        return seen
+
+
+def pixel_statistics(images: Images, shelf: Shelf | None = None, bar: bool = False) -> Measurements:
+    shelf, count = shelf or Shelf(None, b""), len(STATISTICS)
+    job = ImageJob(shelf, count + _THUMBNAIL**2, _measure_each, shelf.save, bar, doing="Measuring")
+    figures, missing = job.embed(list_pictures(images), skip_bad=True)
+    packed = np.nan_to_num(figures[:, count:], copy=False).astype("<u4")
+    thumbnails = packed.view(np.uint8).reshape(-1, _THUMBNAIL, _THUMBNAIL, 4)[..., :3]
+    return Measurements(figures[:, :count].copy(), thumbnails, missing)
 
 
 def _measure_each(pictures: Sequence[Picture]) -> Outcomes:
     def measured(picture: Picture) -> np.ndarray | BadImageError:
+        if isinstance(picture, MeasuredPicture) and picture.figures is not None:
+            return picture.figures
         try:
             return _measure(picture.pixels(_VIEWER))
         except BadImageError as fault:
@@ -47,7 +78,10 @@ def _measure_each(pictures: Sequence[Picture]) -> Outcomes:
 
 
 def _measure(pixels: np.ndarray) -> np.ndarray:
-    """Most are logarithms, so that an edit moves each by about the same in any picture."""
+    """The statistics, and then the thumbnail.
+
+    Most are logarithms, so that an edit moves each by about the same in any picture.
+    """
     image = Image.fromarray(pixels)
     levels = np.asarray(image.convert("L"))
     grey, small = levels.astype(np.float32), np.asarray(image.reduce(4), np.float32)
@@ -71,7 +105,8 @@ def _measure(pixels: np.ndarray) -> np.ndarray:
         np.log((cells[::6, ::6].mean() + 8) / (cells[2:-2, 2:-2].mean() + 8)),
         np.log((across.mean() + 0.2) / (down.mean() + 0.2)),
     ]
-    return np.array(statistics, np.float32)
+    thumbnail = np.asarray(image.reduce(_SIDE // _THUMBNAIL)) @ _PLACES
+    return np.append(statistics, thumbnail).astype(np.float32)
 
 
 def _detail(grey: np.ndarray) -> np.ndarray:
@@ -99,9 +134,7 @@ def _pooled(values: np.ndarray, cells: int) -> np.ndarray:
 def file_facts(images: Images) -> dict[str, np.ndarray]:
     """Each file's `width` and `height`, and as text its `format`, `JPEG quality` and `camera`."""
     names = "width", "height", "format", "JPEG quality", "camera"
-    facts = zip(
-        *(_facts(open_image(picture.content())) for picture in list_pictures(images)), strict=True
-    )
+    facts = zip(*(_facts(picture.header()) for picture in list_pictures(images)), strict=True)
     return {name: np.array(values) for name, values in zip(names, facts, strict=True)}
 
 

@@ -3,10 +3,11 @@
 import os
 import stat
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from PIL import Image
@@ -25,7 +26,7 @@ class Encoded:
 
 
 Source = str | os.PathLike[str] | Image.Image | Encoded
-Images = Source | Iterable[Source]
+Images = Source | Iterable[Source] | Sequence["Picture"]
 
 # Our own list: Pillow's includes PDF and video.
 SUFFIXES = (
@@ -114,7 +115,7 @@ def list_sources(images: Images) -> list[Source]:
     for row, source in enumerate(sources):
         if not isinstance(source, str | os.PathLike | Image.Image | Encoded):
             raise TypeError(f"images[{row}] is a {type(source).__name__}, not a path or PIL image")
-    return sources
+    return cast(list[Source], sources)
 
 
 @dataclass(slots=True, eq=False)
@@ -138,13 +139,22 @@ class Picture:
                 raise ValueError("it changed while it was being encoded")
             return content
 
+    def header(self) -> Image.Image:
+        """The image, with its pixels not yet decoded."""
+        content = self.content()
+        with self._blamed():
+            return open_image(content)
+
     def pixels(self, viewer: Viewer) -> np.ndarray:
         """What the model sees, as (height, width, 3) bytes."""
         content = self.content()
         with self._blamed():
             if self.region is not None:
                 content = self.region.apply(as_seen(open_image(content)))
-            return viewer(content)
+            return self._view(viewer, content)
+
+    def _view(self, viewer: Viewer, content: bytes | Image.Image) -> np.ndarray:
+        return viewer(content)
 
     def looks_as_before(self) -> bool:
         """Whether its vector from the cache's first revision is still right."""
@@ -191,4 +201,7 @@ class Picture:
 
 
 def list_pictures(images: Images) -> list[Picture]:
+    """Pictures that were listed before keep their rows, and their keys if they have any."""
+    if isinstance(images, list) and images and isinstance(images[0], Picture):
+        return images
     return [Picture(row, source) for row, source in enumerate(list_sources(images))]
