@@ -204,6 +204,25 @@ def daquar(options: EncoderOptions, root: Root, seeds: Seeds = 3, out: Out = Non
 
 @bench.command()
 @with_encoder_options
+def easy_vqa(
+    options: EncoderOptions,
+    root: Root,
+    images: Annotated[int, Option(min=1, help="Pictures of each split.")] = 1000,
+    kept: Annotated[
+        list[float] | None,
+        Option(min=0, max=1, help="The share of unfavoured answers in train (0.02, 0.1 and 1)."),
+    ] = None,
+    seeds: Seeds = 5,
+    out: Out = None,
+) -> None:
+    """ATE-D and TE-D on questions whose wording nearly gives the answer."""
+    from clipdebias.studies.easy_vqa import bench_easy_vqa
+
+    _show(bench_easy_vqa(make_encoder(options), root, images, kept or [0.02, 0.1, 1], seeds), out)
+
+
+@bench.command()
+@with_encoder_options
 def audit(
     options: EncoderOptions,
     root: Annotated[Path, Option(exists=True, help="With a subfolder for each public dataset.")],

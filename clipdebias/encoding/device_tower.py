@@ -10,7 +10,7 @@ from torch import Tensor
 from clipdebias.encoding import hardware
 from clipdebias.encoding.cache import Shelf
 from clipdebias.encoding.replay import Replay
-from clipdebias.encoding.towers import int8
+from clipdebias.encoding.towers import quantizing
 from clipdebias.encoding.towers.loading import Model
 from clipdebias.encoding.towers.resnet import ResNet
 from clipdebias.encoding.towers.separation import separate
@@ -32,8 +32,8 @@ class DeviceTower:
 
         dtype = hardware.choose_arithmetic(self.device, model.checkpoint.family, precision)
         self.tower = tower = model.image_tower(torch.float32 if dtype == torch.int8 else dtype)
-        if dtype == torch.int8 and isinstance(tower, ViT):
-            int8.quantize(tower, calibration.memo(lambda: self._calibrate(tower)))
+        if dtype == torch.int8 and isinstance(tower, ViT | ResNet):
+            quantizing.quantize(tower, calibration.memo(lambda: self._calibrate(tower)))
         elif (
             dtype == torch.float32
             and isinstance(tower, ViT)
@@ -43,7 +43,8 @@ class DeviceTower:
 
         self.batch_size = 64
         if self.device.type == "cpu":
-            tokens = len(tower.positions) if isinstance(tower, ViT) else 200
+            tokens = len(tower.positions) if isinstance(tower, ViT) else 400
+            tokens *= 2 if dtype == torch.int8 else 1  # which makes many more passes over them
             self.batch_size = 2 * max(1, _CPU_TOKENS // (2 * tokens))  # Strassen halves it
         self._most_rows: int | None = None  # learnt by running out of memory
         self._replay = None
@@ -90,8 +91,8 @@ class DeviceTower:
     def _normalised(self, pixels: Tensor) -> Tensor:
         return pixels.to(self.device, non_blocking=True).float().mul_(self.gain).add_(self.shift)
 
-    def _calibrate(self, tower: ViT) -> np.ndarray:
+    def _calibrate(self, tower: ViT | ResNet) -> np.ndarray:
         from clipdebias.encoding.towers.calibration import calibration_pictures
 
         pictures = calibration_pictures(self.preprocessing.width, self.preprocessing.height)
-        return int8.calibrate(tower, self._normalised(torch.from_numpy(pictures)))
+        return quantizing.calibrate(tower, self._normalised(torch.from_numpy(pictures)))

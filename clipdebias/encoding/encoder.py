@@ -348,8 +348,17 @@ class Encoder:
         Measurements
             `statistics` has a column for each of `encoding.measuring.STATISTICS`, `thumbnails`
             are 16 pixels square, and `missing` is as from `try_images`.
+
+        Examples
+        --------
+        >>> from PIL import Image
+        >>> from clipdebias import Encoder
+        >>> plain = [Image.new("RGB", (64, 48), shade) for shade in ("black", "white")]
+        >>> brightness = Encoder().pixel_statistics(plain).statistics[:, 0]
+        >>> bool(brightness[0] < brightness[1])
+        True
         """
-        return pixel_statistics(images, self._shelf("statistics"), self.progress)
+        return pixel_statistics(images, self._shelf("measurements"), self.progress)
 
     def foregrounds(
         self, images: Images, *, masks: Iterable[Mask] | None = None, boxes: ArrayLike | None = None

@@ -46,9 +46,9 @@ def choose_arithmetic(device: torch.device, family: str | None, precision: str) 
         return torch.float32
     if device.type != "cpu":
         return torch.float16
-    # A ResNet in bfloat16 misses the "auto" bound, and comes too near "fast"'s on drawings.
-    if family == "vit" and precision == "fast" and has_int8():
+    if family and precision == "fast" and has_int8():
         return torch.int8
+    # A ResNet in bfloat16 misses the "auto" bound, and comes too near "fast"'s on drawings.
     return torch.bfloat16 if family == "vit" and has_bfloat16() else torch.float32
 
 

@@ -9,11 +9,13 @@ PICTURE_KINDS = ("image", "parts")
 
 
 def revision(kind: str, checkpoint: Checkpoint) -> int:
-    # At 1: pictures were read as `decoding.looks_as_at_revision_1` tells, the first block was
-    # calibrated too, and the raw text of a model that also writes captions had unit length.
+    # At 1: pictures were read as `decoding.looks_as_at_revision_1` tells, and the raw text of a
+    # model that also writes captions had unit length.
     if kind == "raw text":
         return 2 if "multimodal_cfg" in checkpoint.config else 1
-    return 2 if kind in (*PICTURE_KINDS, "calibration") else 1
+    if kind == "calibration":  # it must fit the layers that are rounded
+        return 3
+    return 2 if kind in PICTURE_KINDS else 1
 
 
 def inherits(checkpoint: Checkpoint, precision: str) -> bool:

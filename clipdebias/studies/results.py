@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from clipdebias.metrics import GroupReport
 
@@ -49,6 +50,15 @@ def percent(shares: Iterable[float], spread: bool = True) -> str:
         return ""
     varies = spread and np.ptp(values) > 0
     return f"{values.mean():.1f}" + (f" ± {values.std(ddof=1):.1f}" if varies else "")
+
+
+def paired_gain(shares: Iterable[float], baseline: Iterable[float]) -> str:
+    """Their mean difference in points, with its 95% interval over the runs if there are several."""
+    gains = 100 * (np.array(list(shares)) - np.array(list(baseline)))
+    if np.ptp(gains) == 0:
+        return f"{gains.mean():+.1f}"
+    low, high = stats.ttest_1samp(gains, 0).confidence_interval()
+    return f"{gains.mean():+.1f} ({low:+.1f} to {high:+.1f})"
 
 
 def markdown_table(rows: Sequence[Mapping[str, str]]) -> str:

@@ -29,6 +29,7 @@ class Embeddings:
     pool: np.ndarray | None = None
     own_backgrounds: np.ndarray | None = None  # the test images'
     foregrounds: np.ndarray | None = None  # the test images'
+    train_foregrounds: np.ndarray | None = None
     parts: Parts | None = None  # every image's
 
 
@@ -108,7 +109,11 @@ class Experiment:
             runs = [mended.predict(self.X, background=own[self.test])]
             yield self.score("the same, with the intercept set again", runs)
         runs = [] if foregrounds is None else [erm.head_.predict(foregrounds)]
-        yield self.score("background masked away, no projection", runs, oracle="pixels")
+        yield self.score("background masked away in test only", runs, oracle="pixels")
+        if foregrounds is not None and (masked := self.embeddings.train_foregrounds) is not None:
+            runs = [clone(erm.head_).fit(masked, self.data.label[train]).predict(foregrounds)]
+        name = "background masked away, no projection"
+        yield self.score(name, runs, fit="class and pixels", oracle="pixels")
 
     def _class_prompts(self) -> np.ndarray:
         return self.embeddings.texts([f"a photo of {name} background" for name in BACKGROUNDS])

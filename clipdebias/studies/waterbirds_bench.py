@@ -1,9 +1,8 @@
 """`clipdebias bench waterbirds`: from the files on disk to its tables."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -75,27 +74,30 @@ def bench_waterbirds(
 
 
 def _encode(encoder: Encoder, data: Waterbirds, pool: Pool | None, inputs: Inputs) -> Embeddings:
-    test = data.split == "test"
-    subjects: dict[str, Any] = {}
-    if inputs.masks:
-        subjects["masks"] = data.mask_paths(inputs.masks, test)
-    elif inputs.boxes:
-        subjects["boxes"] = data.boxes(inputs.boxes, test)
+    train, test = data.split == "train", data.split == "test"
+
+    def painted(encode: Callable[..., np.ndarray], rows: np.ndarray) -> np.ndarray | None:
+        if inputs.masks:
+            return encode(data.paths(rows), masks=data.mask_paths(inputs.masks, rows))
+        if inputs.boxes:
+            return encode(data.paths(rows), boxes=data.boxes(inputs.boxes, rows))
+        return None
 
     paths = data.paths(np.arange(len(test)))
     parts = encoder.separate(paths, subject="bird") if encoder.can_separate else None
     images = parts.whole if parts else encoder.images(paths)
-    backgrounds = None
-    if inputs.backgrounds:
-        backgrounds = encoder.images(data.place_paths(inputs.backgrounds, test))
-    elif subjects:
-        backgrounds = encoder.backgrounds(data.paths(test), **subjects)
+    backgrounds = (
+        encoder.images(data.place_paths(inputs.backgrounds, test))
+        if inputs.backgrounds
+        else painted(encoder.backgrounds, test)
+    )
     return Embeddings(
         images,
         encoder.texts,
         pool=encoder.images(pool.paths) if pool else None,
         own_backgrounds=backgrounds,
-        foregrounds=encoder.foregrounds(data.paths(test), **subjects) if subjects else None,
+        foregrounds=painted(encoder.foregrounds, test),
+        train_foregrounds=painted(encoder.foregrounds, train),
         parts=parts,
     )
 
@@ -106,8 +108,8 @@ def _notes(
     test = data.split == "test"
     notes = [
         f"Percent, on {test.sum():,} test images of {len(test):,}. ± is the standard deviation "
-        f"over {draws} draws. Projected and masked rows use the ERM head (C = {ERM_C}), "
-        "fitted on whole images.",
+        f"over {draws} draws. The ERM head (C = {ERM_C}) is fitted on whole images, or on "
+        "masked ones where Fit says pixels.",
         "Fit, Select and Predict give the labels used. Oracle rows need the truth about each test "
         "image's background, which a deployed model lacks.",
         "Published: Dai and Joshi (2024), worst group / weighted average. Their ViT figures fit "

@@ -10,6 +10,7 @@ from PIL import Image
 
 from clipdebias import Encoder
 from clipdebias.encoding import image_runner, replay
+from clipdebias.encoding.lanes import lanes
 
 
 @pytest.fixture
@@ -38,7 +39,8 @@ def test_threads_that_share_a_graph_get_and_cache_their_own_vectors(
     noise = np.random.default_rng(0).integers(256, size=(3, 120, 2, 2, 3), dtype=np.uint8)
     shares = [[Image.fromarray(pixels) for pixels in share] for share in noise]
     clip = Encoder(tiny_model, precision="exact", device="cpu", cache=tmp_path, batch_size=16)
-    tower = clip._runners.image(clip._shelf("calibration")).towers[0]
+    runner = clip._runners.image(clip._shelf("calibration"))
+    tower, runner.has_lanes = runner.towers[0], False  # as on a GPU
     tower._replay = replay.Replay(lambda pixels: tower._forward(pixels, None), tower.device)
     with ThreadPoolExecutor(len(shares)) as pool:
         results = list(pool.map(clip.images, shares))
@@ -70,3 +72,18 @@ def test_threads_load_the_model_once(tiny_model, crops, monkeypatch):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(Encoder(tiny_model, cache=False).images, crops[:3]))
     assert len(towers) == 1
+
+
+def test_lanes_keep_the_order_and_leave_torchs_threads_as_they_were(tiny_model, tiny, photos):
+    expected, before = tiny.images(photos), torch.get_num_threads()
+    clip = Encoder(tiny_model, cache=False, precision="exact", device="cpu", batch_size=2)
+    torch.set_num_threads(3)
+    try:
+        result = clip.try_images([*photos[:5], "absent.jpg", *photos[5:]])
+        with lanes(3) as pool, ThreadPoolExecutor(1) as other:
+            counts = [its.submit(torch.get_num_threads).result() for its in (pool, other)]
+        assert (*counts, torch.get_num_threads()) == (1, 3, 3)
+    finally:
+        torch.set_num_threads(before)
+    assert list(result.missing) == [5]
+    np.testing.assert_allclose(result.embeddings[result.found], expected, atol=1e-5)

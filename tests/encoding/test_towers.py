@@ -7,8 +7,9 @@ from PIL import Image
 
 from clipdebias import Encoder
 from clipdebias.encoding import hardware
-from clipdebias.encoding.towers.int8 import Int8Dense
+from clipdebias.encoding.towers.int8 import Int8Conv, Int8Dense
 from clipdebias.encoding.towers.layers import Dense
+from clipdebias.encoding.towers.resnet import Conv
 from clipdebias.encoding.towers.strassen import StrassenDense
 from tests.families import TINY_RESNET, TINY_TEXT, TINY_VIT
 
@@ -87,10 +88,14 @@ def test_bfloat16_holds_the_bound_of_auto_on_any_cpu(clip, crops, monkeypatch):
     assert cosines(rounded.separate(crops[3], subject="flower").whole, exact[2:]) > 0.9999
 
 
-@pytest.mark.parametrize("level", ["exact", "auto", "fast"])
-def test_a_vector_depends_on_neither_its_batch_nor_what_came_first(level, crops):
-    together = Encoder(precision=level, cache=False, device="cpu").images(crops[:7])
-    other = Encoder(precision=level, cache=False, device="cpu")
+@pytest.mark.parametrize(
+    ("model", "level"),
+    [("ViT-B-32", "exact"), ("ViT-B-32", "auto"), ("ViT-B-32", "fast"), ("RN50", "fast")],
+)
+def test_a_vector_depends_on_neither_its_batch_nor_what_came_first(model, level, crops):
+    settings = {"precision": level, "cache": False, "device": "cpu"}
+    together = Encoder(model, batch_size=7, **settings).images(crops[:7])
+    other = Encoder(model, **settings)
     apart = np.vstack([other.images(crops[4:7]), other.images(crops[3]), other.images(crops[:2])])
     is_coarse = level == "auto" and hardware.has_bfloat16()
     assert cosines(apart, together[[4, 5, 6, 3, 0, 1]]).min() > (0.9999 if is_coarse else 0.999999)
@@ -119,6 +124,19 @@ def test_int8_does_not_overflow_on_the_largest_products():
 
 
 @needs_int8
+@pytest.mark.parametrize("side", [1, 3])
+@pytest.mark.parametrize("draw", [torch.randn, torch.ones])
+def test_an_8_bit_convolution_is_near_the_exact_one_however_bright_its_batch_mates(side, draw):
+    torch.manual_seed(0)
+    weights = {f"bn.{name}": torch.ones(8) for name in ("running_var", "weight", "bias")}
+    weights |= {"bn.running_mean": torch.zeros(8), "conv.weight": draw(8, 33, side, side)}
+    conv, x = Conv(weights, "conv", "bn", torch.float32), 3 + torch.rand(2, 5, 6, 33)
+    layer = Int8Conv(conv, *Int8Conv.statistics(x))
+    x[1] *= 1000
+    assert (layer(x)[0] - conv(x)[0]).norm() < 0.01 * conv(x)[0].norm()
+
+
+@needs_int8
 @pytest.mark.parametrize("shape", [{"mlp_ratio": 2.05}, {"layers": 2}])
 def test_fast_runs_with_an_odd_mlp_or_no_block_to_round(shape, make_model, crops):
     model = make_model(TINY_VIT | {"layers": 4} | shape)
@@ -134,6 +152,6 @@ def test_calibration_is_cached(tiny_model, photos, tmp_path, monkeypatch):
     settings = {"precision": "fast", "device": "cpu"}
     expected = Encoder(tiny_model, cache=False, **settings).images(photos[1:])
     Encoder(tiny_model, cache=tmp_path, **settings).images(photos[0])
-    monkeypatch.delattr("clipdebias.encoding.towers.int8.calibrate")
+    monkeypatch.delattr("clipdebias.encoding.towers.quantizing.calibrate")
     again = Encoder(tiny_model, cache=tmp_path, **settings).images(photos[1:])
     np.testing.assert_array_equal(again, expected)

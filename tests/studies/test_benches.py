@@ -1,5 +1,6 @@
 """Every `clipdebias bench` runs from files to tables, on a few made-up pictures."""
 
+import json
 import re
 import shutil
 from itertools import product
@@ -136,6 +137,21 @@ def test_daquar(run, tiny_model, picture):
     said = run("bench", "daquar", "--root", ".", "--model", tiny_model, "--seeds", 1)
     assert "share 5 of 5 images" in said
     assert "Confounder" in said
+
+
+def test_easy_vqa_fails_the_baseline_against_a_prior_that_has_no_exceptions(
+    run, tiny_model, picture
+):
+    for split in "train", "test":
+        questions = []
+        for n in range(8):
+            picture(f"{split}/images/{n}.png")
+            questions += [["is there a red shape?", ["yes", "no"][n % 2], n]]
+            questions += [["what shape is present?", ["circle", "triangle"][n % 2], n]]
+        Path(split, "questions.json").write_text(json.dumps(questions))
+    options = "--root", ".", "--model", tiny_model, "--kept", 0, "--seeds", 2
+    said = run("bench", "easy-vqa", *options)
+    assert re.search(r"baseline +\| 100.0 +\| 0.0 ", said)
 
 
 def test_colored_mnist(run, tmp_path):

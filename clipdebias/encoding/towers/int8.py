@@ -1,126 +1,145 @@
-"""8-bit matrix multiplies for the ViT on x86, through oneDNN."""
+"""8-bit matrix multiplies and convolutions on x86, through oneDNN.
 
-import numpy as np
+Inputs are evened out channel by channel with calibrated constants (as in SmoothQuant), and then
+rounded over a range of their own, so that a vector depends on no other image.
+"""
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from clipdebias.encoding.towers.layers import Dense
-from clipdebias.encoding.towers.vit import ViT
+from clipdebias.encoding.towers.resnet import Conv
 
 _SMOOTHING = 0.45  # how much of the activations' uneven range moves into the weights
-_FIRST_BLOCK = 1  # block 0 sees raw pixels, which in some pictures lie far from any calibration
+
+
+class _Rounded:
+    """A kernel in 8 bits, for inputs that are multiplied by `gain`. It keeps an image's size."""
+
+    def __init__(self, kernel: Tensor, centre: Tensor, spread: Tensor, floor: float) -> None:
+        rows = kernel.float().flatten(2).mT
+        reach = rows.square().mean(dim=(0, 1)).sqrt()
+        # A channel that was silent in calibration must not be amplified without limit.
+        reach, spread = (sizes + floor * sizes.median() + 1e-12 for sizes in (reach, spread))
+        self.gain = reach ** (1 - _SMOOTHING) / spread**_SMOOTHING
+        rows = rows / self.gain
+        # Without VNNI, the products of two neighbouring weights are summed in 16 bits. Bounding
+        # each pair's sum avoids that overflow, and keeps more digits than 7-bit weights would.
+        pairs = F.pad(rows, (0, len(spread) % 2)).unflatten(2, (-1, 2)).sum(dim=3)
+        bound = torch.maximum(rows.abs().amax(dim=(1, 2)), pairs.abs_().amax(dim=(1, 2)))
+        steps = bound.clamp_min(1e-12) / 127
+        levels = rows.div_(steps[:, None, None]).round_()
+        self.sums = levels.sum(dim=(1, 2)) * steps
+        self.centre_output = levels.sum(dim=1) @ (centre * self.gain) * steps
+        self.geometry = [1, 1], [kernel.shape[-1] // 2] * 2, [1, 1], 1
+        levels = levels.mT.reshape(kernel.shape).to(torch.int8).contiguous()
+        packed = torch.ops.onednn.qconv_prepack(levels, steps, 1.0, 0, *self.geometry)
+        self.weights = packed, steps, torch.zeros(len(steps), dtype=torch.long)
+
+    def __call__(self, levels: Tensor) -> Tensor:
+        """From (n, height, width, inputs) bytes to (n, height, width, outputs) floats."""
+        return torch.ops.onednn.qconv_pointwise(
+            levels.permute(0, 3, 1, 2), 1.0, 0, *self.weights, None, *self.geometry,
+            1.0, 0, torch.float32, "none", [], "",
+        ).permute(0, 2, 3, 1)  # fmt: skip
 
 
 class Int8Dense:
     """A `Projection` over (n, length, width) tokens, class token first. It overwrites its input.
 
-    Inputs are centred and evened out channel by channel with calibrated constants (as in
-    SmoothQuant), then each token is rounded over its own range, so it depends on no other image.
-    The class token's errors reach the embedding directly, where the patches' are averaged by
-    attention, so it has a centre of its own and 16 bits.
+    Each token is centred, and has its own range. The class token's errors reach the embedding
+    directly, where the patches' are averaged by attention, so it has its own centre and 16 bits.
     """
 
     def __init__(self, dense: Dense, centre: Tensor, spread: Tensor, class_centre: Tensor) -> None:
         weight = dense.weight.float()
-        reach = weight.square().mean(dim=0).sqrt()
-        even = _floored(spread) ** _SMOOTHING / _floored(reach) ** (1 - _SMOOTHING)
-        self.gain, self.shift = 1 / even, -centre / even
+        self.rounded = _Rounded(weight[..., None, None], centre, spread, floor=0.1)
+        self.shift = -centre * self.rounded.gain
         self.class_shift = centre - class_centre
         self.bias = dense.bias.float()
         self.centre_output = weight @ centre
         self.class_output = weight @ -self.class_shift
-        weight = weight * even
 
-        # Without VNNI, the products of two neighbouring weights are summed in 16 bits. Bounding
-        # each pair's sum avoids that overflow, and keeps more digits than 7-bit weights would.
-        pairs = F.pad(weight, (0, weight.shape[1] % 2)).unflatten(1, (-1, 2)).sum(dim=2)
-        bound = torch.maximum(weight.abs().amax(dim=1), pairs.abs_().amax(dim=1))
-        self.steps = bound.clamp_min(1e-12) / 127
-        levels = weight.div_(self.steps[:, None]).round_()
-        self.packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None)
-        self.zeros = torch.zeros(len(levels), dtype=torch.long)
-        self.sums = levels.sum(dim=1) * self.steps
+    @staticmethod
+    def statistics(x: Tensor) -> list[Tensor]:
+        """What it must be told of its inputs."""
+        class_tokens, patches = x[:, 0], x[:, 1:].flatten(0, 1)
+        centre = patches.mean(dim=0)
+        spread = torch.maximum(_spread(patches - centre), class_tokens.std(dim=0))
+        return [centre, spread, class_tokens.mean(dim=0)]
 
     def __call__(self, x: Tensor, gain: float = 1.0) -> Tensor:
-        product, step, low = self._multiply(x)
-        y = product.mul_(step * gain)
-        self._add_offsets(y, low, gain, self.bias * gain)
-        return y
+        y, step, low = self._multiply(x)
+        torch.addcmul((self.centre_output + self.bias) * gain, y, step * gain, out=y)
+        return self._add_offsets(y, low, gain)
 
     def add_to(self, stream: Tensor, x: Tensor, gain: float = 1.0) -> None:
         product, step, low = self._multiply(x)
-        self._add_offsets(stream.addcmul_(product, step * gain), low, gain, self.bias)
+        stream.addcmul_(product, step * gain).add_(self.centre_output * gain + self.bias)
+        self._add_offsets(stream, low, gain)
 
     def _multiply(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The product with each token's 0-255 levels, and the step and lowest value of these."""
         count, length, width = x.shape
         x[:, 0] += self.class_shift
-        x.mul_(self.gain).add_(self.shift)
+        torch.addcmul(self.shift, x, self.rounded.gain, out=x)
         low = x.amin(dim=2, keepdim=True)
         step = (x.amax(dim=2, keepdim=True) - low).div_(255).clamp_min_(1e-12)
         x.sub_(low - step / 2).mul_(1 / step)
 
         # One more row for each image holds what rounding takes from its class token.
         levels = torch.empty(count * (length + 1), width, dtype=torch.uint8)
-        levels[:-count].view_as(x).copy_(x)
+        levels[:-count].view_as(x).copy_(_whole_numbers(x))
         levels[-count:] = x[:, 0].frac().mul_(256)
-        rows = torch.ops.onednn.qlinear_pointwise(
-            levels, 1.0, 0, self.packed, self.steps, self.zeros, None,
-            1.0, 0, torch.float32, "none", [], "",
-        )  # fmt: skip
+        rows = self.rounded(levels.view(count, length + 1, 1, width)).flatten(0, 2)
         product = rows[:-count].view(count, length, -1)
-        product[:, 0] += (rows[-count:] - 127.5 * self.sums) / 256
+        product[:, 0] += (rows[-count:] - 127.5 * self.rounded.sums) / 256
         return product, step, low
 
-    def _add_offsets(self, y: Tensor, low: Tensor, gain: float, bias: Tensor) -> None:
-        y.addcmul_(low, self.sums * gain).add_(self.centre_output * gain + bias)
+    def _add_offsets(self, y: Tensor, low: Tensor, gain: float) -> Tensor:
+        y.addcmul_(low, self.rounded.sums * gain)
         y[:, 0] += self.class_output * gain
+        return y
 
 
-class _Observer:
-    """A `Projection` that notes, for each channel of its input, what `Int8Dense` needs."""
+class Int8Conv:
+    """A `Convolution`, with a stride of 1, of inputs that are never negative.
 
-    def __init__(self, dense: Dense, notes: list[Tensor]) -> None:
-        self.dense, self.notes = dense, notes
+    Each cell has its own range, unless the kernel spans several, when each image has.
+    """
 
-    def __call__(self, x: Tensor, gain: float = 1.0) -> Tensor:
-        self._note(x)
-        return self.dense(x, gain)
+    def __init__(self, conv: Conv, centre: Tensor, spread: Tensor) -> None:
+        # The floor is high, as many channels answer only to rare patterns.
+        self.rounded = _Rounded(conv.kernel, centre, spread, floor=1)
+        self.is_pointwise = conv.kernel.shape[-1] == 1
+        # The bias makes up for what rounding the kernel does to an average input.
+        self.bias = conv.bias + conv.kernel.sum(dim=(2, 3)) @ centre - self.rounded.centre_output
 
-    def add_to(self, stream: Tensor, x: Tensor, gain: float = 1.0) -> None:
-        self._note(x)
-        self.dense.add_to(stream, x, gain)
+    @staticmethod
+    def statistics(x: Tensor) -> list[Tensor]:
+        """What it must be told of its inputs."""
+        cells = x.flatten(0, 2)
+        return [cells.mean(dim=0), _spread(cells)]
 
-    def _note(self, x: Tensor) -> None:
-        class_tokens, patches = x[:, 0], x[:, 1:].flatten(0, 1)
-        centre = patches.mean(dim=0)
-        # The fourth moment heeds outliers, and is steadier than the maximum on a small sample.
-        spread = (patches - centre).square_().square_().mean(dim=0) ** 0.25
-        spread = torch.maximum(spread, class_tokens.std(dim=0))
-        self.notes += [centre, spread, class_tokens.mean(dim=0)]
+    def __call__(self, x: Tensor) -> Tensor:
+        y, step = self._convolve(x)
+        return torch.addcmul(self.bias, y, step, out=y)
 
+    def add_to(self, total: Tensor, x: Tensor) -> None:
+        total.addcmul_(*self._convolve(x)).add_(self.bias)
 
-def calibrate(tower: ViT, pixels: Tensor) -> np.ndarray:
-    """The statistics that `quantize` needs, as one flat vector."""
-    notes = [torch.empty(0)]  # which is all there is for a tower of two blocks
-    tower.transformer.convert(lambda dense: _Observer(dense, notes), _FIRST_BLOCK)
-    tower(pixels)
-    return torch.cat(notes).numpy()
-
-
-def quantize(tower: ViT, statistics: np.ndarray) -> None:
-    """Switch all but the first and last blocks to 8 bits."""
-    rest = torch.tensor(statistics)
-
-    def in_8_bits(dense: Dense) -> Int8Dense:
-        nonlocal rest
-        mine, rest = rest.tensor_split([3 * dense.weight.shape[1]])
-        return Int8Dense(dense, *mine.view(3, -1))
-
-    tower.transformer.convert(in_8_bits, _FIRST_BLOCK)
+    def _convolve(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        x = x * self.rounded.gain
+        top = x.amax(dim=3 if self.is_pointwise else (1, 2, 3), keepdim=True)
+        step = top.div_(255).clamp_min_(1e-12)
+        return self.rounded(_whole_numbers(x.mul_(1 / step).add_(0.5)).to(torch.uint8)), step
 
 
-def _floored(sizes: Tensor) -> Tensor:
-    """Keep a channel that was silent in calibration from being amplified without limit."""
-    return sizes + 0.1 * sizes.median() + 1e-12
+def _whole_numbers(x: Tensor) -> Tensor:
+    return x.to(torch.int16)  # on the way to bytes, which torch makes from floats thrice as slowly
+
+
+def _spread(rows: Tensor) -> Tensor:
+    """The fourth moment heeds outliers, and is steadier than the maximum on a small sample."""
+    return rows.square().square_().mean(dim=0) ** 0.25

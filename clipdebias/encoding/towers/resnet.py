@@ -1,8 +1,8 @@
 """CLIP's modified ResNet, with channels last throughout."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import cast
+from typing import Protocol, cast
 
 import torch
 import torch.nn.functional as F
@@ -12,8 +12,16 @@ from clipdebias.encoding.configs import ModelConfig
 from clipdebias.encoding.towers.layers import Dense, OneQueryAttention, Weights, under
 
 
-class _Conv:
-    """A convolution and its BatchNorm, over (n, height, width, channels)."""
+class Convolution(Protocol):
+    """A layer over (n, height, width, channels), in whichever arithmetic."""
+
+    def __call__(self, x: Tensor) -> Tensor: ...
+
+    def add_to(self, total: Tensor, x: Tensor) -> None: ...
+
+
+class Conv:
+    """A floating-point `Convolution`, with its BatchNorm."""
 
     def __init__(
         self, weights: Weights, conv: str, norm: str, dtype: torch.dtype, stride: int = 1
@@ -59,21 +67,22 @@ def _halve(x: Tensor) -> Tensor:
 class _Bottleneck:
     def __init__(self, weights: Weights, halves: bool, dtype: torch.dtype) -> None:
         self.halves = halves
-        self.narrow, self.conv, self.widen = (
-            _Conv(weights, f"conv{index}", f"bn{index}", dtype) for index in (1, 2, 3)
-        )
-        self.shortcut = None
+        self.convs = {
+            role: Conv(weights, f"conv{index}", f"bn{index}", dtype)
+            for index, role in enumerate(("narrow", "spread", "widen"), start=1)
+        }
         if "downsample.0.weight" in weights:
-            self.shortcut = _Conv(weights, "downsample.0", "downsample.1", dtype)
+            self.convs["shortcut"] = Conv(weights, "downsample.0", "downsample.1", dtype)
+        self.layers: dict[str, Convolution] = dict(self.convs)
 
     def __call__(self, x: Tensor) -> Tensor:
         """Overwrites `x`."""
-        branch = self.conv(self.narrow(x).relu_()).relu_()
+        branch = self.layers["spread"](self.layers["narrow"](x).relu_()).relu_()
         if self.halves:
             branch, x = _halve(branch), _halve(x)
-        if self.shortcut:
-            x = self.shortcut(x)
-        self.widen.add_to(x, branch)
+        if "shortcut" in self.layers:
+            x = self.layers["shortcut"](x)
+        self.layers["widen"].add_to(x, branch)
         return x.relu_()
 
 
@@ -81,8 +90,8 @@ class ResNet:
     def __init__(self, weights: Weights, config: ModelConfig, dtype: torch.dtype) -> None:
         self.dtype = dtype
         # The first layer amplifies the rounding of flat areas, such as a drawing's paper.
-        self.entry = _Conv(weights, "conv1", "bn1", torch.float32, stride=2)
-        self.stem = [_Conv(weights, f"conv{index}", f"bn{index}", dtype) for index in (2, 3)]
+        self.entry = Conv(weights, "conv1", "bn1", torch.float32, stride=2)
+        self.stem = [Conv(weights, f"conv{index}", f"bn{index}", dtype) for index in (2, 3)]
         self.blocks = [
             _Bottleneck(under(weights, f"layer{stage}.{index}."), stage > 1 and index == 0, dtype)
             for stage, depth in enumerate(
@@ -103,6 +112,11 @@ class ResNet:
     def __call__(self, pixels: Tensor) -> Tensor:
         """Embed (n, height, width, 3) normalised pixels."""
         return self.pool(self.tokens(pixels))
+
+    def convert(self, make: Callable[[Conv], Convolution], start: int) -> None:
+        """Replace each convolution, in order, from block `start` on."""
+        for block in self.blocks[start:]:
+            block.layers = {role: make(conv) for role, conv in block.convs.items()}
 
     def tokens(self, pixels: Tensor) -> Tensor:
         """The feature map's mean and its cells, as they enter the attention pool."""

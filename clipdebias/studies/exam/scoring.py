@@ -41,6 +41,7 @@ def sit(exam: ExamSet, encoder: Encoder, root: Path, work: Path, seeds: int) -> 
             started = time.perf_counter()
             results.append(audit(given[["path", "label"]], encoder=encoder, seed=seed))
         seconds, findings = time.perf_counter() - started, results[0].findings
+        first = audit(given[["path", "label"]], encoder=encoder, sample=len(given) // 2).findings
         classifier = results[0].classifier
         ours = classifier.predict_proba(later["path"], encoder=encoder)
         foreign = _from_other_domains(exam.source, root)
@@ -76,6 +77,7 @@ def sit(exam: ExamSet, encoder: Encoder, root: Path, work: Path, seeds: int) -> 
         "verdict": findings.verdict,
         "is_right": findings.verdict in verdicts,
         "is_steady": len({result.findings.verdict for result in results}) == 1,
+        "from half": first.verdict,
         "found": ", ".join(
             [one.name for one in findings.shortcuts]
             + [f"{one.name} (harmless)" for one in findings.harmless]
@@ -121,7 +123,7 @@ def _table(marks: pd.DataFrame) -> str:
         named=[f"{m.named} of {m.planted}" * bool(m.planted) for m in marks.itertuples()],
         **{name: marks[name].map("{:.1f}".format) for name in ("plain", "true groups", "audit")},
     )
-    columns = "set, images, classes, verdict, found, named, plain, true groups, audit"
+    columns = "set, images, classes, verdict, from half, found, named, plain, true groups, audit"
     return markdown_table(shown[columns.split(", ")].astype(str).to_dict("records"))
 
 
@@ -133,6 +135,10 @@ def _totals(marks: pd.DataFrame) -> str:
     clean, biased = (marks[marks["truth"] == truth] for truth in ("no shortcut", "shortcut"))
     gain = clean["audit"] - clean["plain"]
     noisy, sound = marks[marks["wrong"] > 0], marks[marks["wrong"] == 0]
+    verdicts = marks[["verdict", "from half"]]
+    is_opposite = (verdicts == "no shortcut").any(axis=1) & (
+        verdicts.isin(["shortcut", "confounded"]).any(axis=1)
+    )
     lines = {
         "clean sets that are not cleared": f"{(~clean['is_right']).sum()} of {len(clean)}",
         "worst group on those sets, less the plain probe's: mean; lowest": (
@@ -147,6 +153,9 @@ def _totals(marks: pd.DataFrame) -> str:
             f"{(biased['audit'] - biased['plain']).min():+.1f}"
         ),
         "verdicts that change with the seed": f"{(~marks['is_steady']).sum()} of {len(marks)}",
+        "verdicts from half of the images that are the opposite; that are too few": (
+            f"{is_opposite.sum()}; {(marks['from half'] == 'too few').sum()}"
+        ),
         "expected calibration error, mean": f"{marks['calibration'].mean():.3f}",
         "unfamiliar, of later images: mean; highest": _shares(marks["ordinary"], "max"),
         "unfamiliar, of those against the shortcut: mean; highest": (

@@ -1,0 +1,66 @@
+"""Switching a tower to 8 bits, after watching what its layers are given."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from clipdebias.encoding.towers.int8 import Int8Conv, Int8Dense
+from clipdebias.encoding.towers.layers import Dense
+from clipdebias.encoding.towers.resnet import Conv, ResNet
+from clipdebias.encoding.towers.vit import ViT
+
+_FIRST_BOTTLENECK = 3  # rounding a ResNet's stem and first stage would take it past the bound
+
+
+class _Observer:
+    def __init__(self, layer: Dense | Conv, note: Callable[[Tensor], object]) -> None:
+        self.layer, self.note = layer, note
+
+    def __call__(self, x: Tensor, *gain: float) -> Tensor:
+        self.note(x)
+        return self.layer(x, *gain)
+
+    def add_to(self, total: Tensor, x: Tensor, *gain: float) -> None:
+        self.note(x)
+        self.layer.add_to(total, x, *gain)
+
+
+def _first_block(tower: ViT) -> int:
+    """Block 0 sees raw pixels, which in a flat drawing lie far from any calibration. A deep tower
+    multiplies that error, and has little time to gain there."""
+    return int(len(tower.transformer.blocks) > 16)
+
+
+def calibrate(tower: ViT | ResNet, pixels: Tensor) -> np.ndarray:
+    """The statistics that `quantize` needs, as one flat vector."""
+    statistics = Int8Dense.statistics if isinstance(tower, ViT) else Int8Conv.statistics
+    notes: list[list[Tensor]] = []
+
+    def observed(layer: Dense | Conv) -> _Observer:
+        notes.append(its := [])
+        return _Observer(layer, lambda x: its.extend(statistics(x)))
+
+    if isinstance(tower, ViT):
+        tower.transformer.convert(observed, _first_block(tower))
+    else:
+        tower.convert(observed, _FIRST_BOTTLENECK)
+    tower(pixels)
+    return torch.cat([torch.empty(0), *(vector for its in notes for vector in its)]).numpy()
+
+
+def quantize(tower: ViT | ResNet, statistics: np.ndarray) -> None:
+    rest = torch.tensor(statistics)
+
+    def next_layers(count: int, weight: Tensor) -> Tensor:
+        nonlocal rest
+        its, rest = rest.tensor_split([count * weight.shape[1]])
+        return its.view(count, -1)
+
+    if isinstance(tower, ViT):
+        tower.transformer.convert(
+            lambda dense: Int8Dense(dense, *next_layers(3, dense.weight)), _first_block(tower)
+        )
+    else:
+        tower.convert(lambda conv: Int8Conv(conv, *next_layers(2, conv.kernel)), _FIRST_BOTTLENECK)
