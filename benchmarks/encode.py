@@ -1,6 +1,6 @@
-"""Time clipdebias against open_clip and OpenVINO, and measure its cosine to open_clip.
+"""Time clipdebias against open_clip and two engines, and measure its cosine to open_clip.
 
-Contenders alternate in one run, warm, with the cache off.
+Contenders alternate in one run, warm, with the cache off, and their medians are compared.
 docs/results/speed.md has the results.
 """
 
@@ -17,7 +17,7 @@ from statistics import median
 import numpy as np
 import torch
 import typer
-from peers import OpenClip, Setup, matmul_limits, openvino_images, timed
+from peers import ENGINES, OpenClip, Setup, engine_images, matmul_limits, timed
 from PIL import Image, ImageOps
 
 from clipdebias import Encoder
@@ -29,12 +29,12 @@ MEAN_BOUND = {"exact": 0.99999, "auto": 0.9999, "fast": 0.998}
 
 
 def race(contenders, items, rounds):
-    """Each contender's median seconds, and its output."""
+    """Each contender's seconds in every round, and its output."""
     seconds, outputs = {name: [] for name in contenders}, {}
     for _, (name, run) in product(range(rounds), contenders.items()):
         took, outputs[name] = timed(run, items)
         seconds[name].append(took)
-    return {name: median(values) for name, values in seconds.items()}, outputs
+    return seconds, outputs
 
 
 def cosines(vectors, reference):
@@ -46,13 +46,15 @@ def cosines(vectors, reference):
 def report(seconds, outputs, reference, peers):
     """`peers` names, for each contender, the one that it is measured against."""
     rows = []
-    rates = {name: len(outputs[name]) / took for name, took in seconds.items()}
+    runs = {name: len(outputs[name]) / np.array(took) for name, took in seconds.items()}
+    rates = {name: median(its) for name, its in runs.items()}
     for name, rate in rates.items():
         closeness = cosines(outputs[name], reference[: len(outputs[name])])
         rows.append(
             {
                 "Contender": name,
                 "Per second": f"{rate:.2f}",
+                "Spread": f"{runs[name].min():.2f} to {runs[name].max():.2f}",
                 "Against the peer": f"{rate / rates[peers[name]]:.2f}x" if name in peers else "",
                 "Mean cosine": f"{closeness.mean():.6f}",
                 "Lowest": f"{closeness.min():.6f}",
@@ -106,9 +108,9 @@ def images(
     device: str = "cpu",
     levels: str = "exact,auto,fast",
     count: int = 500,
-    rounds: int = 3,
+    rounds: int = 5,
     large: int = typer.Option(0, help="Use this many photos, enlarged to 12 megapixels, in turn."),
-    openvino: int = typer.Option(0, help="Also time OpenVINO, on this many of the images."),
+    engines: int = typer.Option(0, help="Also time OpenVINO and ONNX Runtime, on so many images."),
 ):
     """JPEG files to vectors."""
     with tempfile.TemporaryDirectory() as folder:
@@ -126,10 +128,10 @@ def images(
         for level, setup in setups.items():
             contenders[level] = encoder(model, pretrained, device, level).images
             peers[level] = f"open_clip: {setup}"
-        if openvino:
-            converted = openvino_images(peer, setup)
-            contenders["OpenVINO"] = lambda paths: converted(paths[:openvino])
-            peers["OpenVINO"] = peers[level]
+        for name, convert in ENGINES.items() if engines else ():
+            converted = engine_images(convert, peer, setup)
+            contenders[name] = lambda paths, run=converted: run(paths[:engines])
+            peers[name] = peers[level]
         for run in contenders.values():
             run(paths[: setup.batch] if device == "cpu" else paths)
         seconds, outputs = race(contenders, paths, rounds)
@@ -172,7 +174,9 @@ def separate(
     contenders = {"images": clip.images, "separate": partial(clip.separate, subject="animal")}
     race(contenders, paths[:32], 1)
     seconds, _ = race(contenders, paths, rounds)
-    print(f"{model}, {level}: {seconds['separate'] / seconds['images'] - 1:+.0%} time")
+    print(
+        f"{model}, {level}: {median(seconds['separate']) / median(seconds['images']) - 1:+.0%} time"
+    )
 
 
 PEER_SCRIPT = """
@@ -198,7 +202,7 @@ def cold(photos: Path, model: str = "ViT-B-32", rounds: int = 3):
         scripts = {"open_clip": PEER_SCRIPT, "clipdebias": ours.format(cache)}
         contenders = {name: partial(run, script) for name, script in scripts.items()}
         seconds, _ = race(contenders, list_images(photos)[:10], rounds)
-    print(model, {name: f"{took:.1f} s" for name, took in seconds.items()})
+    print(model, {name: f"{median(took):.1f} s" for name, took in seconds.items()})
 
 
 if __name__ == "__main__":

@@ -108,22 +108,37 @@ class OpenClip:
         return torch.cat(vectors).cpu().numpy()
 
 
-def openvino_images(peer, setup):
-    """The same model converted to OpenVINO, at its default precision, behind the same loader."""
+def _in_openvino(visual, example):
     # With its telemetry package unimportable, OpenVINO falls back to a stub that sends nothing.
     sys.modules["openvino_telemetry"] = None
     import openvino
 
+    graph = openvino.convert_model(visual, example_input=example, input=tuple(example.shape))
+    compiled = openvino.Core().compile_model(graph, "CPU")
+    return lambda pixels: compiled(pixels)[0]
+
+
+def _in_onnx_runtime(visual, example):
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    graph = torch.onnx.export(visual, (example,), input_names=["pixels"], verbose=False)
+    session = onnxruntime.InferenceSession(graph.model_proto.SerializeToString())
+    return lambda pixels: session.run(None, {"pixels": pixels})[0]
+
+
+ENGINES = {"OpenVINO": _in_openvino, "ONNX Runtime": _in_onnx_runtime}
+
+
+def engine_images(convert, peer, setup):
+    """The same model in another engine, at that one's default precision, behind the same loader."""
     shape = setup.batch, 3, *np.broadcast_to(peer.model.visual.image_size, 2).tolist()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        graph = openvino.convert_model(
-            peer.model.visual, example_input=torch.zeros(shape), input=shape
-        )
-    compiled, load = openvino.Core().compile_model(graph, "CPU"), peer.loader(setup)
+        run, load = convert(peer.model.visual, torch.zeros(shape)), peer.loader(setup)
 
     def embed(paths):
         padded = (F.pad(x, (0, 0) * 3 + (0, setup.batch - len(x))) for x in load(paths))
-        vectors = np.concatenate([compiled(x.numpy())[0] for x in padded])[: len(paths)]
+        vectors = np.concatenate([run(x.numpy()) for x in padded])[: len(paths)]
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
     return embed

@@ -1,17 +1,23 @@
 """Working through a large array a block of rows at a time, in float32 at the least."""
 
+import sys
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from clipdebias._utils.threads import ahead, thread_count, thread_pool
 
+if TYPE_CHECKING:
+    from faiss import ScalarQuantizer
+
 T = TypeVar("T")
 
 _BLOCK_VALUES = 1 << 18
 _THREADED_ABOVE = 1 << 24  # values
-_HALF_TO_SINGLE = np.float32(2.0**112)  # the gap between the two types' exponent biases
+# On macOS, faiss's and torch's OpenMP runtimes crash together.
+_FEW_HALVES = np.inf if sys.platform == "darwin" else 1 << 16
 
 
 def row_blocks(count: int, values_per_row: int) -> Iterator[slice]:
@@ -33,27 +39,31 @@ def map_blocks(work: Callable[[slice], T], count: int, values_per_row: int) -> I
         yield from (job.result() for job in ahead(jobs, 4 * thread_count()))
 
 
-# NumPy converts float16 one value at a time. Moving the bits in bulk is four times as fast.
-
-
 def widened(block: np.ndarray) -> np.ndarray:
     """The same values in float32 or wider, copied only if they must be."""
-    if block.dtype != np.float16 or (block.view(np.int16) & 0x7C00).max(initial=0) == 0x7C00:
+    if block.dtype != np.float16 or block.size < _FEW_HALVES:
         return np.asarray(block, np.promote_types(block.dtype, np.float32))
-    bits = np.left_shift(np.asarray(block).view(np.int16), 13, dtype=np.int32)
-    bits &= ~0x70000000  # the copies of the sign bit
-    return np.multiply(bits.view(np.float32), _HALF_TO_SINGLE, out=bits.view(np.float32))
+    codes = np.ascontiguousarray(block).reshape(len(block), -1).view(np.uint8)
+    with _half_codec(block[0].size) as codec:
+        return codec.decode(codes).reshape(block.shape)
 
 
-def store(block: np.ndarray, out: np.ndarray) -> None:
-    """`out[:] = block`, which may spoil `block`. A tie between two halves rounds outwards."""
-    is_halving = (block.dtype, out.dtype) == (np.float32, np.float16)
-    if not (is_halving and block.min(initial=0) > -65504 and block.max(initial=0) < 65504):
-        out[:] = block
-        return
-    bits = np.multiply(block, 1 / _HALF_TO_SINGLE, out=block).view(np.int32)
-    bits += 0x1000
-    bits >>= 13
-    bits &= ~0x38000
-    bits |= (bits >> 3) & 0x8000
-    np.copyto(out.view(np.int16), bits, casting="unsafe")
+def store(rows: np.ndarray, out: np.ndarray) -> None:
+    """`out[:] = rows`"""
+    if (rows.dtype, out.dtype) == (np.float32, np.float16) and rows.size >= _FEW_HALVES:
+        with _half_codec(rows.shape[1]) as codec:
+            rows = codec.compute_codes(rows).view(np.float16)
+    out[:] = rows
+
+
+@contextmanager
+def _half_codec(width: int) -> Iterator["ScalarQuantizer"]:
+    """faiss converts float16 in hardware, seven times as fast as NumPy, and imports quickly."""
+    import faiss
+
+    threads = faiss.omp_get_max_threads()  # this thread's own setting
+    faiss.omp_set_num_threads(1)
+    try:
+        yield faiss.ScalarQuantizer(width, faiss.ScalarQuantizer.QT_fp16)
+    finally:
+        faiss.omp_set_num_threads(threads)

@@ -1,6 +1,7 @@
 """Switching a tower to 8 bits, after watching what its layers are given."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,16 +16,18 @@ _FIRST_BOTTLENECK = 3  # rounding a ResNet's stem and first stage would take it 
 
 
 class _Observer:
+    """Stands in for a layer of either kind."""
+
     def __init__(self, layer: Dense | Conv, note: Callable[[Tensor], object]) -> None:
         self.layer, self.note = layer, note
 
-    def __call__(self, x: Tensor, *gain: float) -> Tensor:
+    def __call__(self, x: Tensor, *more: Any, **named: Any) -> Tensor:
         self.note(x)
-        return self.layer(x, *gain)
+        return self.layer(x, *more, **named)
 
-    def add_to(self, total: Tensor, x: Tensor, *gain: float) -> None:
+    def add_to(self, total: Tensor, x: Tensor, *more: Any, **named: Any) -> None:
         self.note(x)
-        self.layer.add_to(total, x, *gain)
+        self.layer.add_to(total, x, *more, **named)
 
 
 def _first_block(tower: ViT) -> int:
