@@ -4,6 +4,7 @@ Contenders alternate in one run, warm, with the cache off, and their medians are
 docs/results/speed.md has the results.
 """
 
+import ctypes
 import shutil
 import subprocess
 import sys
@@ -206,4 +207,8 @@ def cold(photos: Path, model: str = "ViT-B-32", rounds: int = 3):
 
 
 if __name__ == "__main__":
+    # Left alone, glibc may or may not hand open_clip's large activations back to the system after
+    # every layer, which costs it up to a quarter of its speed.
+    for setting in (-1, -3) if sys.platform == "linux" else ():  # the trim and mmap thresholds
+        ctypes.CDLL(None).mallopt(setting, 1 << 30)
     app()

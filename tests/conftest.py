@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from clipdebias import Encoder
+from clipdebias._utils.threads import core_count
 from clipdebias.cli import main
 from clipdebias.datasets.synthetic import shortcut_rows
 from tests.families import FAMILIES, TINY_TEXT, TINY_VIT, make_family
@@ -19,6 +21,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+
+def pytest_configure(config):
+    """Share the cores among xdist's workers, which start after this."""
+    if workers := config.getoption("numprocesses"):
+        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, core_count() // workers)))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -67,7 +67,7 @@ def export(classifier: "Classifier", encoder: Encoder, file: Path) -> str:
 
 def _instructions(view: Preprocessing) -> str:
     resizing = {
-        "shortest": "resized to cover that size and cropped about its centre",
+        "shortest": "resized to cover that size (in whole pixels) and then cropped about its centre",
         "longest": f"resized to fit that size and centred on the grey {view.fill_color}",
         "squash": "stretched to that size",
     }[view.resize_mode]
@@ -88,7 +88,8 @@ def _write_pt2(
 def _write_onnx(
     program: torch.export.ExportedProgram, entries: dict[str, str], stream: BinaryIO
 ) -> None:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in "torch.onnx", "onnxscript":
+        logging.getLogger(library).setLevel(logging.ERROR)
     converted = torch.onnx.export(
         program,
         input_names=["pixels"],

@@ -144,7 +144,7 @@ def predict(
         **options,
     )
     _name_skipped(skipped)
-    _say(f"Wrote {count:,} predictions to {out}")
+    _say(f"Wrote {count:,} prediction{'s' * (count != 1)} to {out}")
 
 
 @app.command()

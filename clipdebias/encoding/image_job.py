@@ -21,7 +21,8 @@ _INHERITED_PER_SAVE = 4096
 
 
 def progress_bar(total: int, doing: str, unit: str, shown: bool) -> tqdm:
-    return tqdm(total=total, desc=doing, unit=unit, delay=2, disable=not shown)
+    # Batches end in bursts, so only the mean rate gives a steady estimate of the time left.
+    return tqdm(total=total, desc=doing, unit=unit, delay=2, smoothing=0, disable=not shown)
 
 
 @dataclass(frozen=True)

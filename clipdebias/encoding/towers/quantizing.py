@@ -13,6 +13,9 @@ from clipdebias.encoding.towers.resnet import Conv, ResNet
 from clipdebias.encoding.towers.vit import ViT
 
 _FIRST_BOTTLENECK = 3  # rounding a ResNet's stem and first stage would take it past the bound
+# Of a ViT's first block. Their inputs are not normalised, and follow the raw pixels, which in a
+# drawing lie far from any calibration.
+_SPARED = "out", "down"
 
 
 class _Observer:
@@ -30,12 +33,6 @@ class _Observer:
         self.layer.add_to(total, x, *more, **named)
 
 
-def _first_block(tower: ViT) -> int:
-    """Block 0 sees raw pixels, which in a flat drawing lie far from any calibration. A deep tower
-    multiplies that error, and has little time to gain there."""
-    return int(len(tower.transformer.blocks) > 16)
-
-
 def calibrate(tower: ViT | ResNet, pixels: Tensor) -> np.ndarray:
     """The statistics that `quantize` needs, as one flat vector."""
     statistics = Int8Dense.statistics if isinstance(tower, ViT) else Int8Conv.statistics
@@ -46,7 +43,7 @@ def calibrate(tower: ViT | ResNet, pixels: Tensor) -> np.ndarray:
         return _Observer(layer, lambda x: its.extend(statistics(x)))
 
     if isinstance(tower, ViT):
-        tower.transformer.convert(observed, _first_block(tower))
+        tower.transformer.convert(observed, _SPARED)
     else:
         tower.convert(observed, _FIRST_BOTTLENECK)
     tower(pixels)
@@ -63,7 +60,7 @@ def quantize(tower: ViT | ResNet, statistics: np.ndarray) -> None:
 
     if isinstance(tower, ViT):
         tower.transformer.convert(
-            lambda dense: Int8Dense(dense, *next_layers(3, dense.weight)), _first_block(tower)
+            lambda dense: Int8Dense(dense, *next_layers(3, dense.weight)), _SPARED
         )
     else:
         tower.convert(lambda conv: Int8Conv(conv, *next_layers(2, conv.kernel)), _FIRST_BOTTLENECK)

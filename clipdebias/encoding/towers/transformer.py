@@ -1,6 +1,6 @@
 """The transformer that the ViT and text towers share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import torch
 import torch.nn.functional as F
@@ -86,10 +86,11 @@ class Transformer:
         self.blocks = [Block(block, heads, quick, dtype, stream) for block in early]
         self.last = Block(final, heads, quick, stream, stream)
 
-    def convert(self, make: Callable[[Dense], Projection], start: int = 0) -> None:
-        """Replace each projection, in order, from block `start` to the last but one."""
-        for block in self.blocks[start:]:
-            block.layers = {role: make(dense) for role, dense in block.dense.items()}
+    def convert(self, make: Callable[[Dense], Projection], spared: Collection[str] = ()) -> None:
+        """Replace each projection in order, except the last block's and the first's `spared`."""
+        for index, block in enumerate(self.blocks):
+            roles = [role for role in block.dense if index or role not in spared]
+            block.layers |= {role: make(block.dense[role]) for role in roles}
 
     def advance(self, x: Tensor, causal: bool = False) -> Tensor:
         """Take `x` through all but the last block, in place."""
