@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 import typer
+from PIL import Image
 
 from clipdebias import load_labelled
 from clipdebias.studies.results import markdown_table
@@ -46,13 +47,14 @@ def main(photos: Path, usual: int = 1200, work: Path | None = None):
             (folder := Path(work or scratch, str(count))).mkdir(parents=True)
             given, one, report = folder / "given.csv", folder / "one.csv", folder / "report"
             listed.sample(count, random_state=0).to_csv(given, index=False)
-            listed[:1].to_csv(one, index=False)
+            Image.effect_noise((640, 480), 40).save(folder / "new.jpg")
+            one.write_text("path\nnew.jpg\n")
             predict = "predict", report, "--out", folder / "labels.csv"
             jobs = {
                 "`audit`": ("audit", given, "--out", report),
                 "`audit`, cached": ("audit", given, "--out", report),
                 "`predict`, cached": (*predict, given),
-                "`predict`, one new image": (*predict, one, "--no-cache"),
+                "`predict`, one new image": (*predict, one),
                 "`embed`, cached": ("embed", given, "--out", folder / "vectors.npz"),
                 "`cache`": ("cache",),
             }

@@ -41,6 +41,10 @@ class Checkpoint:
         return Preprocessing(width, height, **self.preprocess)
 
     @property
+    def activation(self) -> Activation:
+        return "quick_gelu" if self.config["quick_gelu"] else "gelu"
+
+    @property
     def family(self) -> Literal["vit", "resnet"] | None:
         """The tuned image tower that runs this model, if one does."""
         vision, text = self.config["vision_cfg"], self.config.get("text_cfg", {})
@@ -87,9 +91,10 @@ def find_checkpoint(
         raise ValueError(f"activation must be 'gelu' or 'quick_gelu', not {activation!r}")
     if cache is None or model.startswith(FOLDER) or os.path.isfile(pretrained):
         return _resolve(model, pretrained, activation)
-    name = json.dumps([model, pretrained, activation, version("open_clip_torch")])
+    # A published tag has one activation, so stating it, as a stored record does, changes nothing.
+    name = json.dumps([model, pretrained, None, version("open_clip_torch")])
     known = cache.recall(name, Checkpoint)
-    if known and os.path.isfile(known.weights):
+    if known and os.path.isfile(known.weights) and activation in (None, known.activation):
         return known
     checkpoint = _resolve(model, pretrained, activation)
     cache.remember(name, asdict(checkpoint))
@@ -107,8 +112,8 @@ def _resolve(model: str, pretrained: str, activation: Activation | None) -> Chec
         raise ValueError(f"{model} has no image tower")
     if "genlip_cfg" in checkpoint.config:
         raise ValueError(f"{model} writes captions, and has no space of image and text vectors")
-    stated = "quick_gelu" if checkpoint.config.setdefault("quick_gelu", False) else "gelu"
-    if activation not in (None, stated):
+    checkpoint.config.setdefault("quick_gelu", False)
+    if activation not in (None, stated := checkpoint.activation):
         raise ValueError(f"{model} with these weights uses {stated}, not activation={activation!r}")
     return checkpoint
 

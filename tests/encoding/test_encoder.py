@@ -210,6 +210,7 @@ def test_a_cached_run_imports_no_model(clip, photos):
     clip.images(photos[:2]), clip.texts("a dog")
     script = (
         "import sys; from clipdebias import Encoder; clip = Encoder(precision='exact');"
+        "clip = Encoder.from_description(clip.description());"  # as `predict` makes it
         "clip.images(sys.argv[1:]); clip.texts('a dog'); assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, *photos[:2]], check=True)
