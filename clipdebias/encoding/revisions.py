@@ -14,7 +14,7 @@ def revision(kind: str, checkpoint: Checkpoint) -> int:
     if kind == "raw text":
         return 2 if "multimodal_cfg" in checkpoint.config else 1
     if kind == "calibration":  # it must fit the layers that are rounded
-        return 3
+        return 4
     return 2 if kind in PICTURE_KINDS else 1
 
 

@@ -12,10 +12,9 @@ from clipdebias.encoding.towers.layers import Dense
 from clipdebias.encoding.towers.resnet import Conv, ResNet
 from clipdebias.encoding.towers.vit import ViT
 
-_FIRST_BOTTLENECK = 3  # rounding a ResNet's stem and first stage would take it past the bound
-# Of a ViT's first block. Their inputs are not normalised, and follow the raw pixels, which in a
-# drawing lie far from any calibration.
-_SPARED = "out", "down"
+# Of a ViT's first block, and of a ResNet's. Their inputs are not normalised, and follow the raw
+# pixels, which in a drawing lie far from any calibration.
+_SPARED = "out", "down", "narrow", "shortcut"
 
 
 class _Observer:
@@ -42,10 +41,7 @@ def calibrate(tower: ViT | ResNet, pixels: Tensor) -> np.ndarray:
         notes.append(its := [])
         return _Observer(layer, lambda x: its.extend(statistics(x)))
 
-    if isinstance(tower, ViT):
-        tower.transformer.convert(observed, _SPARED)
-    else:
-        tower.convert(observed, _FIRST_BOTTLENECK)
+    (tower.transformer if isinstance(tower, ViT) else tower).convert(observed, _SPARED)
     tower(pixels)
     return torch.cat([torch.empty(0), *(vector for its in notes for vector in its)]).numpy()
 
@@ -63,4 +59,4 @@ def quantize(tower: ViT | ResNet, statistics: np.ndarray) -> None:
             lambda dense: Int8Dense(dense, *next_layers(3, dense.weight)), _SPARED
         )
     else:
-        tower.convert(lambda conv: Int8Conv(conv, *next_layers(2, conv.kernel)), _FIRST_BOTTLENECK)
+        tower.convert(lambda conv: Int8Conv(conv, *next_layers(2, conv.kernel)), _SPARED)

@@ -1,6 +1,6 @@
 """CLIP's modified ResNet, with channels last throughout."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import Protocol, cast
 
@@ -113,10 +113,11 @@ class ResNet:
         """Embed (n, height, width, 3) normalised pixels."""
         return self.pool(self.tokens(pixels))
 
-    def convert(self, make: Callable[[Conv], Convolution], start: int) -> None:
-        """Replace each convolution, in order, from block `start` on."""
-        for block in self.blocks[start:]:
-            block.layers = {role: make(conv) for role, conv in block.convs.items()}
+    def convert(self, make: Callable[[Conv], Convolution], spared: Collection[str]) -> None:
+        """Replace each convolution in order, except the stem's and the first block's `spared`."""
+        for index, block in enumerate(self.blocks):
+            roles = [role for role in block.convs if index or role not in spared]
+            block.layers |= {role: make(block.convs[role]) for role in roles}
 
     def tokens(self, pixels: Tensor) -> Tensor:
         """The feature map's mean and its cells, as they enter the attention pool."""
