@@ -16,6 +16,9 @@ def from_timm(name, pool, **sizes):
     }
 
 
+TINY_SIGLIP = from_timm(
+    "vit_base_patch16_siglip_224", "map", depth=1, embed_dim=24, img_size=32
+) | {"timm_proj": "none"}
 FAMILIES = {
     "convnext": {"vision": {"timm_model_name": "test_convnext", "timm_pool": "", "image_size": 32}},
     "eva": {

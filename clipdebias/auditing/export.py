@@ -67,7 +67,7 @@ def export(classifier: "Classifier", encoder: Encoder, file: Path) -> str:
 
 def _instructions(view: Preprocessing) -> str:
     resizing = {
-        "shortest": "resized to cover that size (in whole pixels) and then cropped about its centre",
+        "shortest": "resized to cover that size (in whole pixels), then cropped about its centre",
         "longest": f"resized to fit that size and centred on the grey {view.fill_color}",
         "squash": "stretched to that size",
     }[view.resize_mode]

@@ -78,7 +78,8 @@ def audit(
     embeddings : path or array, optional
         Ready embeddings for a folder or a table: an array in its order, or stored ones.
     encoder : Encoder or dict, optional
-        An encoder or its options. By default `Encoder()`, or what stored embeddings record.
+        An encoder or its options. By default `Encoder(precision="fast")`, or what stored
+        embeddings record.
     skip_bad : bool, default False
         Whether to go on past unreadable images, and list them in the results.
     sample : int, optional

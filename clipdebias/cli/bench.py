@@ -233,9 +233,10 @@ def audit(
     out: Out = None,
 ) -> None:
     """The audit's exam: real photos with known shortcuts, and with none."""
+    from clipdebias.auditing.preparation import audit_encoder
     from clipdebias.studies.exam.bench import bench_audit
 
-    parts, encoder = _tables(table, _EXAM), make_encoder(options)
+    parts, encoder = _tables(table, _EXAM), audit_encoder(options)
     with TemporaryDirectory() as scratch:
         _show(bench_audit(encoder, root, work or Path(scratch), parts, only or [], seeds), out)
 

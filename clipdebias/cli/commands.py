@@ -44,8 +44,9 @@ def demo(
 ) -> None:
     """Plant a background bias, watch a classifier fall for it, and fix it."""
     from clipdebias.auditing.demo import run_demo
+    from clipdebias.auditing.preparation import audit_encoder
 
-    for paragraph in run_demo(make_encoder(options), out):
+    for paragraph in run_demo(audit_encoder(options), out):
         print(paragraph, end="\n\n", flush=True)
 
 

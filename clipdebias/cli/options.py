@@ -19,7 +19,9 @@ def _encoder_options(
     ] = None,
     pretrained: Annotated[str | None, Option(help="A weights tag (openai) or file.")] = None,
     device: Annotated[str | None, Option(help="auto, all (every GPU), cpu, mps or cuda:N.")] = None,
-    precision: Annotated[str | None, Option(help="exact, auto or fast.")] = None,
+    precision: Annotated[
+        str | None, Option(help="exact, auto or fast (fast for an audit, otherwise auto).")
+    ] = None,
     activation: Annotated[str | None, Option(help="A weights file's: gelu or quick_gelu.")] = None,
     cache: Annotated[bool, Option(help="Reuse embeddings (folder: $CLIPDEBIAS_CACHE).")] = True,
 ) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
@@ -54,9 +55,18 @@ class Checkpoint:
         return "vit" if isinstance(vision.get("layers", 12), int) else "resnet"
 
     @property
+    def siglip_patch(self) -> int | None:
+        """The side of a patch, if the image tower is SigLIP's at a fixed size."""
+        vision = self.config["vision_cfg"]
+        name = re.fullmatch(r"vit_\w+_patch(\d+)_siglip_\d+", vision.get("timm_model_name") or "")
+        ends_in_pool = (vision.get("timm_pool"), vision.get("timm_proj")) == ("map", "none")
+        return int(name[1]) if name and ends_in_pool else None
+
+    @property
     def grid(self) -> tuple[int, int]:
-        """The rows and columns of cells that a tuned tower sees."""
-        cell = self.config["vision_cfg"].get("patch_size", 16) if self.family == "vit" else 32
+        """The rows and columns of cells that `separate` sees."""
+        plain = self.config["vision_cfg"].get("patch_size", 16) if self.family == "vit" else 32
+        cell = self.siglip_patch or plain
         return self.preprocessing.height // cell, self.preprocessing.width // cell
 
     def require_transformers(self, setting: Literal["hf_model_name", "hf_tokenizer_name"]) -> None:

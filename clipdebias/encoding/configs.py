@@ -10,6 +10,9 @@ class VisionConfig(TypedDict, total=False):
     width: int
     head_width: int
     patch_size: int
+    timm_model_name: str
+    timm_pool: str
+    timm_proj: str
 
 
 class TextConfig(TypedDict, total=False):

@@ -13,7 +13,7 @@ from clipdebias.encoding.replay import Replay
 from clipdebias.encoding.towers import quantizing
 from clipdebias.encoding.towers.loading import Model
 from clipdebias.encoding.towers.resnet import ResNet
-from clipdebias.encoding.towers.separation import separate
+from clipdebias.encoding.towers.separation import Separable, separate
 from clipdebias.encoding.towers.strassen import StrassenDense
 from clipdebias.encoding.towers.vit import ViT
 
@@ -84,7 +84,7 @@ class DeviceTower:
                 self._most_rows = rows // 2
 
     def _forward(self, pixels: Tensor, prompts: Tensor | None) -> Tensor:
-        if prompts is not None and isinstance(self.tower, ViT | ResNet):
+        if prompts is not None and isinstance(self.tower, Separable):
             return separate(self.tower, self._normalised(pixels), prompts)
         return F.normalize(self.tower(self._normalised(pixels)).float(), dim=1)
 

@@ -86,7 +86,7 @@ class Encoder:
     dimension : int
         The length d of an embedding.
     can_separate : bool
-        Whether the model has a plain ViT or ResNet tower, which `separate` needs.
+        Whether the model has a plain ViT, ResNet or SigLIP tower, which `separate` needs.
 
     Examples
     --------
@@ -170,8 +170,8 @@ class Encoder:
 
     @property
     def can_separate(self) -> bool:
-        """Whether the model has a plain ViT or ResNet tower, which `separate` needs."""
-        return self._checkpoint.family is not None
+        """Whether the model has a plain ViT, ResNet or SigLIP tower, which `separate` needs."""
+        return bool(self._checkpoint.family or self._checkpoint.siglip_patch)
 
     def description(self) -> Description:
         """Say what makes the vectors, so that it can be stored beside them.
@@ -468,7 +468,9 @@ class Encoder:
 
     def _separating_prompts(self, subject: str) -> list[str]:
         if not self.can_separate:
-            raise ValueError(f"separate needs a plain ViT or ResNet tower; {self.model} has none")
+            raise ValueError(
+                f"separate needs a plain ViT, ResNet or SigLIP tower; {self.model} has none"
+            )
         if not isinstance(subject, str) or not subject.strip():
             raise ValueError(f"subject must be a noun such as 'bird', not {subject!r}")
         noun = re.sub(r"^(an?|the) ", "", subject.strip().lower())

@@ -265,18 +265,18 @@ def test_oblong_pictures_are_fitted_in_whole_if_that_scores_better(left, framing
         assert (classifier.predict(tmp_path / "in", encoder=encoder) == truth).mean() > 0.95
 
 
-def audits_without_a_subject(model, pictures):
+def check_audit(model, pictures, has_subject):
     encoder = Encoder(model, cache=False)
     few = pd.read_csv(pictures / "t.csv")[:12].assign(path=lambda t: f"{pictures}/" + t["path"])
     result = audit(few, encoder=encoder)
-    assert any("cannot tell a subject" in note for note in result.findings.notes)
+    assert any("cannot tell a subject" in note for note in result.findings.notes) != has_subject
     assert (
         result.classifier.predict(few["path"], encoder=encoder) == result.predictions["label"]
     ).all()
 
 
 def test_every_family_of_tower_is_audited(other_family, pictures):
-    audits_without_a_subject(other_family, pictures)
+    check_audit(other_family, pictures, has_subject=False)
 
 
 def test_siglip_is_audited(siglip2, pictures, monkeypatch):
@@ -284,7 +284,7 @@ def test_siglip_is_audited(siglip2, pictures, monkeypatch):
     for module in concepts, naming:
         monkeypatch.setattr(module, "WORDS", vocabulary.WORDS[:8])
     monkeypatch.setattr(clues, "PROMPTS", vocabulary.PROMPTS[:8])
-    audits_without_a_subject(siglip2, pictures)
+    check_audit(siglip2, pictures, has_subject=True)
 
 
 def test_a_version_1_audit_still_opens_and_is_written_over(planted, tmp_path):

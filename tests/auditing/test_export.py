@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from clipdebias import Classifier, Encoder
-from tests.families import TINY_RESNET, TINY_VIT
+from tests.families import TINY_RESNET, TINY_SIGLIP, TINY_VIT
 
 CLASSES = ["é=1", "b", "c"]
 IN_ONNX_RUNTIME = """
@@ -35,7 +35,9 @@ def classifier_of(encoder, features, images):
     return replace(raw, weights=gain * weights, intercepts=-gain * scores.mean(axis=0))
 
 
-@pytest.mark.parametrize("vision", [TINY_VIT, TINY_RESNET], ids=["vit", "resnet"])
+@pytest.mark.parametrize(
+    "vision", [TINY_VIT, TINY_RESNET, TINY_SIGLIP], ids=["vit", "resnet", "siglip"]
+)
 def test_onnx_runtime_gives_the_same_probabilities(vision, make_model, run, crops, tmp_path):
     pytest.importorskip("onnxscript"), pytest.importorskip("onnxruntime")
     encoder = Encoder(make_model(vision), precision="exact")

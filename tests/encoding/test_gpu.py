@@ -4,8 +4,13 @@ import numpy as np
 import open_clip
 import pytest
 import torch
+from PIL import ImageEnhance
+from sklearn.base import clone
 
-from clipdebias import Encoder, group_report, probes, project_out
+from clipdebias import Encoder, audit, group_report, probes, project_out
+from tests.families import TINY_SIGLIP
+from tests.probes.heads import HEADS
+from tests.probes.test_contract import problem
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 CONVNEXT = {"timm_model_name": "test_convnext", "timm_pool": "", "image_size": 64}
@@ -16,9 +21,10 @@ def vit(make_model):
     return make_model(open_clip.get_model_config("ViT-B-32")["vision_cfg"], quick_gelu=True)
 
 
-@pytest.mark.parametrize("name", ["ViT-B-32", "RN50", "untuned"])
+@pytest.mark.parametrize("name", ["ViT-B-32", "RN50", "untuned", "siglip"])
 def test_each_level_matches_open_clip(name, make_model, photos, open_clip_vectors):
-    vision = CONVNEXT if name == "untuned" else open_clip.get_model_config(name)["vision_cfg"]
+    others = {"untuned": CONVNEXT, "siglip": TINY_SIGLIP}
+    vision = others.get(name) or open_clip.get_model_config(name)["vision_cfg"]
     model, prompts = make_model(vision, quick_gelu=True), ["a dog", "a photo of a cat"]
     images, texts = open_clip_vectors(model, None, photos, prompts)
     for level, bound in ("exact", 0.99999), ("auto", 0.9999), ("fast", 0.998):
@@ -72,3 +78,31 @@ def test_a_head_trains_on_the_gpu(name, planted):
     head = getattr(probes, name)(device="cuda").fit(train.X, train.y, **given)
     assert next(head.network_.parameters()).is_cuda
     assert group_report(test.y, head.predict(test.X), attribute=test.attribute).worst > 0.65
+
+
+@pytest.mark.parametrize("name", [name for name in HEADS if hasattr(HEADS[name], "device")])
+def test_every_trained_head_takes_the_gpu_and_is_repeatable(name):
+    case, state = problem(name), torch.cuda.get_rng_state()
+    first, second = (clone(case.head).fit(case.X, case.y, **case.given) for _ in range(2))
+    assert first.device_.type == "cuda"
+    assert first.score(case.X, case.y) > 0.9
+    np.testing.assert_allclose(first.predict_proba(case.X), second.predict_proba(case.X), atol=1e-4)
+    assert torch.equal(state, torch.cuda.get_rng_state())
+
+
+def test_an_audit_on_the_gpu_finds_a_shortcut_and_its_classifier_runs_on_a_cpu(vit, crops):
+    rng, label = np.random.default_rng(0), np.arange(400) % 2
+    is_dark = label == (rng.random(400) < 0.92)
+    pictures = []
+    for dark, (x, y) in zip(is_dark, rng.integers(0, 40, (400, 2)).tolist(), strict=True):
+        crop = crops[rng.integers(12)].crop((x, y, x + 80, y + 80))
+        pictures.append(ImageEnhance.Brightness(crop).enhance(0.1 if dark else 1))
+    result = audit(pictures, label=label, encoder={"model": vit, "cache": False})
+    assert result.findings.verdict in ("shortcut", "confounded")
+    on_gpu, on_cpu = (
+        result.classifier.predict_proba(
+            pictures[:40], encoder=Encoder(vit, device=its, cache=False)
+        )
+        for its in ("cuda", "cpu")
+    )
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=0.05)

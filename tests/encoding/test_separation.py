@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from clipdebias import Encoder
-from tests.conftest import TINY_VIT
+from tests.families import TINY_SIGLIP, TINY_VIT
 
 
 @pytest.fixture(scope="module")
@@ -19,14 +20,16 @@ def collages():
     return pictures, scene, subject
 
 
-@pytest.mark.parametrize("model", ["ViT-B-32", "RN50"])
-def test_the_mask_follows_the_subject_and_the_parts_show_what_they_should(model, collages):
+@pytest.mark.parametrize("model", ["ViT-B-32", "RN50", "siglip2"])
+def test_the_mask_follows_the_subject_and_the_parts_show_what_they_should(model, collages, request):
     pictures, scene, subject = collages
+    model, side = (request.getfixturevalue(model), 14) if model == "siglip2" else (model, 7)
     clip = Encoder(model, precision="exact", cache=False)
     parts = clip.separate(pictures, subject="flower")
     np.testing.assert_allclose(parts.whole, clip.images(pictures), atol=1e-5)
-    assert parts.masks.shape == (2, 7, 7)
-    top_left, bottom_right = parts.masks[:, :3, :3], parts.masks[:, 4:, 4:]
+    assert parts.masks.shape == (2, side, side)
+    span = 3 * side // 7
+    top_left, bottom_right = parts.masks[:, :span, :span], parts.masks[:, -span:, -span:]
     assert top_left[0].mean() > 0.6 > 0.3 > top_left[1].mean()
     assert bottom_right[1].mean() > 0.6 > 0.3 > bottom_right[0].mean()
 
@@ -35,7 +38,7 @@ def test_the_mask_follows_the_subject_and_the_parts_show_what_they_should(model,
         parts.foreground @ flower_over_scene > parts.background @ flower_over_scene + 0.05
     ).all()
     control = clip.separate(pictures, subject="tree")
-    assert control.masks[0, :3, :3].mean() < 0.5
+    assert control.masks[0, :span, :span].mean() < 0.5
 
 
 def test_parts_are_cached_by_subject_and_serve_images_too(tiny_model, photos, tmp_path):
@@ -52,6 +55,14 @@ def test_parts_are_cached_by_subject_and_serve_images_too(tiny_model, photos, tm
     assert "_models" not in vars(fresh)
 
 
+def test_a_siglip_patch_is_embedded_as_its_pool_would_embed_it_alone(make_model):
+    tower = Encoder(make_model(TINY_SIGLIP), device="cpu")._traceable(None).tower
+    tokens = tower.tokens(torch.randn(2, 32, 32, 3, generator=torch.Generator().manual_seed(0)))
+    alone = tower.pool_part(tokens, torch.eye(4)[[1, 3]])
+    torch.testing.assert_close(tower.cells(tokens)[[0, 1], [1, 3]], alone)
+    assert not torch.allclose(tower.pool(tokens), alone, atol=0.01)
+
+
 def test_other_towers_are_refused(make_model, photos):
-    with pytest.raises(ValueError, match="plain ViT or ResNet"):
+    with pytest.raises(ValueError, match="plain ViT, ResNet or SigLIP"):
         Encoder(make_model(TINY_VIT | {"pool_type": "avg"})).separate(photos, subject="dog")

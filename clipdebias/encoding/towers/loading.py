@@ -1,7 +1,6 @@
 """Building the tower for a checkpoint: a tuned one where it applies, or open_clip's own."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from clipdebias.encoding.checkpoint import FOLDER, HUB, Checkpoint
+from clipdebias.encoding.towers.foreign import SigLIP, ThroughOpenClip
 from clipdebias.encoding.towers.layers import Weights, under
 from clipdebias.encoding.towers.resnet import ResNet
 from clipdebias.encoding.towers.text import CausalText
@@ -19,17 +19,6 @@ if TYPE_CHECKING:
     from open_clip import CLIP
 
 Tower = Callable[[Tensor], Tensor]
-
-
-class _ThroughOpenClip(torch.nn.Module):
-    def __init__(self, clip: "CLIP", dtype: torch.dtype) -> None:
-        super().__init__()
-        self.clip, self.dtype = clip, dtype
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        is_halved = self.dtype != torch.float32
-        with torch.autocast(pixels.device.type, self.dtype) if is_halved else nullcontext():
-            return self.clip.encode_image(pixels.permute(0, 3, 1, 2))
 
 
 class Model:
@@ -46,7 +35,8 @@ class Model:
             }
             family = ViT if self.checkpoint.family == "vit" else ResNet
             return family(weights, self.checkpoint.config, dtype)
-        return _ThroughOpenClip(self._module.to(self.device), dtype)
+        foreign = SigLIP if self.checkpoint.siglip_patch else ThroughOpenClip
+        return foreign(self._module.to(self.device), dtype)
 
     def text_tower(self) -> Tower:
         """A function of (n, context) token ids."""

@@ -4,13 +4,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from clipdebias.encoding.towers.foreign import SigLIP
 from clipdebias.encoding.towers.resnet import ResNet
 from clipdebias.encoding.towers.vit import ViT
 
+Separable = ViT | ResNet | SigLIP
 _SOFTNESS = 0.33  # in standard deviations of an image's scores, so that it suits any model
 
 
-def separate(tower: ViT | ResNet, pixels: Tensor, prompts: Tensor) -> Tensor:
+def separate(tower: Separable, pixels: Tensor, prompts: Tensor) -> Tensor:
     """Each image's whole, foreground and background vectors and its mask, joined in one row.
 
     `prompts` are unit vectors: the subject's, then the scenery's.
@@ -27,7 +29,7 @@ def separate(tower: ViT | ResNet, pixels: Tensor, prompts: Tensor) -> Tensor:
     is_background = torch.sigmoid(8 * (middle.mean(dim=1, keepdim=True) - logits))
     vectors = [tower.pool(tokens)]
     for weights in logits.softmax(dim=1), is_background:
-        if isinstance(tower, ResNet):
+        if not isinstance(tower, ViT):
             vectors.append(tower.pool_part(tokens, weights))
         else:  # a ViT's class token has seen the whole image, so it cannot be asked again
             vectors.append((weights[:, None] @ cells)[:, 0])

@@ -7,9 +7,7 @@ from torch import Tensor
 
 from clipdebias.encoding.checkpoint import Checkpoint
 from clipdebias.encoding.towers.loading import Model
-from clipdebias.encoding.towers.resnet import ResNet
-from clipdebias.encoding.towers.separation import separate
-from clipdebias.encoding.towers.vit import ViT
+from clipdebias.encoding.towers.separation import Separable, separate
 
 
 class Traceable(torch.nn.Module):
@@ -25,7 +23,7 @@ class Traceable(torch.nn.Module):
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         normalised = pixels.float() * self.gain + self.shift
-        if self.prompts is None or not isinstance(self.tower, ViT | ResNet):
+        if self.prompts is None or not isinstance(self.tower, Separable):
             return {"whole": F.normalize(self.tower(normalised))}
         joined = separate(self.tower, normalised, self.prompts)
         whole, foreground, behind = joined[:, : 3 * self.width].split(self.width, dim=1)
