@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from clipdebias.encoding import revisions
 from clipdebias.encoding.cache import Cache, Entry, Shelf, default_folder, digest
 from clipdebias.encoding.checkpoint import FOLDER, Activation, find_checkpoint
+from clipdebias.encoding.close_up import CloseUp
 from clipdebias.encoding.decoding import Viewer
 from clipdebias.encoding.geometry import Preprocessing
 from clipdebias.encoding.image_job import ImageJob, Outcomes
@@ -313,6 +314,36 @@ class Encoder:
             np.ascontiguousarray(part) for part in np.split(joined, size * np.arange(1, 4), axis=1)
         )
         return Parts(whole, foreground, background, masks.reshape(-1, rows, columns))
+
+    def close_ups(self, images: Images, *, subject: str) -> np.ndarray:
+        """Embed each image's subject at a second look: cropped to it, with the background faded.
+
+        These hold less of the background than `separate`'s foregrounds, and take twice the time.
+
+        Parameters
+        ----------
+        images, subject
+            As in `separate`.
+
+        Returns
+        -------
+        ndarray of shape (n, d)
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_sample_images
+        >>> from clipdebias import Encoder
+        >>> Encoder().close_ups(load_sample_images().filenames, subject="flower").shape
+        (2, 512)
+        """
+        pictures = list_pictures(images)
+        closer = [
+            Picture(picture.row, picture.source, CloseUp(mask, self._preprocessing))
+            for picture, mask in zip(
+                pictures, self.separate(pictures, subject=subject).masks, strict=True
+            )
+        ]
+        return self.separate(closer, subject=subject).foreground
 
     def crops(self, images: Images) -> list[np.ndarray]:
         """Show what the model sees of each image. The masks of `separate` lie over these.

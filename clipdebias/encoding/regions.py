@@ -16,7 +16,7 @@ from clipdebias.encoding.geometry import Box
 
 Mask = str | os.PathLike[str] | Image.Image | np.ndarray
 Part = Literal["foreground", "background"]
-_HIDDEN = (128, 128, 128)
+HIDDEN = (128, 128, 128)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Region:
             mask = Image.fromarray(_read_mask(self.subject))
             if mask.size != image.size:
                 raise ValueError(f"its size is {image.size}, but its mask's is {mask.size}")
-        grey = Image.new("RGB", image.size, _HIDDEN)
+        grey = Image.new("RGB", image.size, HIDDEN)
         inside, outside = (image, grey) if self.keep == "foreground" else (grey, image)
         return Image.composite(inside, outside, mask)
 

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from clipdebias.encoding.cache import digest
+from clipdebias.encoding.close_up import CloseUp
 from clipdebias.encoding.decoding import Viewer, as_seen, looks_as_at_revision_1, open_image
 from clipdebias.encoding.regions import Region
 
@@ -124,7 +125,7 @@ class Picture:
 
     row: int
     source: Source
-    region: Region | None = None
+    region: Region | CloseUp | None = None
     key: bytes | None = None  # the fingerprint under which the vector will be cached
 
     def fingerprint(self) -> bytes:

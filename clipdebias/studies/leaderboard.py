@@ -47,6 +47,7 @@ class Leaderboard:
     encoder: Encoder
     wording: Wording
     seeds: int = 3
+    close_ups: Callable[[], np.ndarray] | None = None  # called only if a row needs them
 
     def run(self, methods: Sequence[str] = ()) -> str:
         """As Markdown. With `methods`, only the rows whose names start with one of them."""
@@ -186,13 +187,15 @@ class Leaderboard:
         if self.wording.attributes:
             yield self._ours(
                 "gender from prompts",
-                data.X,
+                lambda: data.X,
                 attribute=self.encoder.named_texts(self.wording.attributes),
             )
         if parts := data.parts:
             background = parts.background[data.train]
-            yield self._ours("on whole images", parts.whole, background=background)
-            yield self._ours("on foregrounds", parts.foreground, background=background)
+            yield self._ours("on whole images", lambda: parts.whole, background=background)
+            yield self._ours("on foregrounds", lambda: parts.foreground, background=background)
+            if self.close_ups:
+                yield self._ours("on close-ups", cache(self.close_ups), background=background)
 
     def _with_groups(self) -> Iterator[Entry]:
         data = self.data
@@ -226,20 +229,21 @@ class Leaderboard:
     def _ours(
         self,
         how: str,
-        rows: np.ndarray,
+        rows: Callable[[], np.ndarray],
         *,
         attribute: Mapping[str, np.ndarray] | None = None,
         background: np.ndarray | None = None,
     ) -> Entry:
-        X, y = rows[self.data.train], self.data.label[self.data.train]
+        train, test = self.data.train, self.data.test
         return Entry(
             f"DebiasedProbe (ours), {how}",
             lambda seed: probes.DebiasedProbe(random_state=seed).fit(
-                X, y, attribute=attribute, background=background
+                rows()[train], self.data.label[train], attribute=attribute, background=background
             ),
             "class",
             _BY_CLASS,
-            predict=lambda head: head.predict(rows[self.data.test]),
+            predict=lambda head: head.predict(rows()[test]),
+            tune=rows,
         )
 
     def _tuned(self, name: str, head: Head, grid: Grid, fit_labels: str, select: str) -> Entry:

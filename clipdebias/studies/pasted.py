@@ -27,15 +27,23 @@ def bench_planted(
         pasted_on_scenes(sources[0][i], sources[1][i], round(count * share), agreements[i], seed=i)
         for i, share in enumerate(_SHARES)
     ]
-    parts = encoder.separate([image for one in sets for image in one.images], subject=subject)
+    images = [image for one in sets for image in one.images]
+    parts, close_ups = (
+        encoder.separate(images, subject=subject),
+        encoder.close_ups(images, subject=subject),
+    )
     label, background = (
         np.concatenate([getattr(s, n) for s in sets]) for n in ("label", "background")
     )
     split = np.repeat(SPLITS, [len(one.images) for one in sets])
 
     rows = []
-    for kind in "whole", "foreground":
-        data = Benchmark(getattr(parts, kind), label, background, split)
+    for kind, vectors in {
+        "whole": parts.whole,
+        "foreground": parts.foreground,
+        "close-up": close_ups,
+    }.items():
+        data = Benchmark(vectors, label, background, split)
         (X, y, scene), validation = data.rows(data.train), data.rows(data.validation)
         reweighted = LinearProbe(balance="groups")
         for name, head, fit, select in (

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +71,11 @@ def bench_waterbirds(
     if "exemplars" in tables:
         yield extras.exemplars(benchmark, classes, draws)
     if "leaderboard" in tables:
-        yield Leaderboard("waterbirds", benchmark, encoder, WATERBIRDS, seeds).run(methods)
+        close_ups = partial(
+            encoder.close_ups, data.paths(np.arange(len(data.split))), subject="bird"
+        )
+        board = Leaderboard("waterbirds", benchmark, encoder, WATERBIRDS, seeds, close_ups)
+        yield board.run(methods)
 
 
 def _encode(encoder: Encoder, data: Waterbirds, pool: Pool | None, inputs: Inputs) -> Embeddings:

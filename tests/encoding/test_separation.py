@@ -5,6 +5,9 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from clipdebias import Encoder
+from clipdebias.encoding.close_up import CloseUp
+from clipdebias.encoding.decoding import Viewer
+from clipdebias.encoding.geometry import Preprocessing
 from tests.families import TINY_SIGLIP, TINY_VIT
 
 
@@ -53,6 +56,30 @@ def test_parts_are_cached_by_subject_and_serve_images_too(tiny_model, photos, tm
     )
     np.testing.assert_array_equal(fresh.images(photos), cats.whole)
     assert "_models" not in vars(fresh)
+
+
+def test_a_close_up_holds_less_of_the_scene_than_the_first_look(clip, collages):
+    pictures, scene, subject = collages
+    flower_over_scene = np.subtract(*clip.images([subject, scene]))
+    first = clip.separate(pictures, subject="flower").whole
+    close, control = (clip.close_ups(iter(pictures), subject=noun) for noun in ("flower", "tree"))
+    assert (
+        close @ flower_over_scene
+        > np.maximum(first @ flower_over_scene, control @ flower_over_scene + 0.05)
+    ).all()
+
+
+@pytest.mark.parametrize("mode", ["shortest", "longest", "squash"])
+@pytest.mark.parametrize("size", [(600, 300), (300, 600)])
+def test_a_close_up_is_centred_on_the_subject_however_the_model_frames(mode, size):
+    picture, view = Image.new("RGB", size, "blue"), Preprocessing(224, 224, resize_mode=mode)
+    left, top = size[0] // 2 + 20, size[1] // 2 - 80
+    picture.paste("red", (left, top, left + 60, top + 60))
+    red = Viewer(view)(picture)[..., 0].reshape(28, 8, 28, 8).mean(axis=(1, 3)) / 255
+    close = np.asarray(CloseUp(np.where(red > 0.4, 1.0, 0.0), view).apply(picture))
+    places = np.argwhere(close[..., 0] > 200)
+    assert np.abs(places.mean(axis=0) - 112).max() < 20
+    assert len(places) > 0.15 * 224**2  # it was a fiftieth of the picture
 
 
 def test_a_siglip_patch_is_embedded_as_its_pool_would_embed_it_alone(make_model):
