@@ -55,7 +55,14 @@ def main(photos: Path, usual: int = 1200, work: Path | None = None):
                 "`audit`, cached": ("audit", given, "--out", report),
                 "`predict`, cached": (*predict, given),
                 "`predict`, one new image": (*predict, one),
-                "`embed`, cached": ("embed", given, "--out", folder / "vectors.npz"),
+                "`embed`, cached": (
+                    "embed",
+                    given,
+                    "--precision",
+                    "fast",
+                    "--out",
+                    folder / "x.npz",
+                ),
                 "`cache`": ("cache",),
             }
             if count == usual:  # the size is nothing to these

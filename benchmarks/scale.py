@@ -1,4 +1,4 @@
-"""Time the array functions and the cache, from small inputs to a million rows.
+"""Time the array functions, the audit and the cache on large inputs.
 
 docs/results/speed.md has the results.
 """
@@ -16,12 +16,11 @@ from pathlib import Path
 import numpy as np
 import typer
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils.validation import has_fit_parameter
 
-from clipdebias import ImageSearch, audit, group_report, metrics, probes, project_out, zero_shot
+from clipdebias import audit, group_report, probes, project_out, zero_shot
 from clipdebias._utils.arrays import unit
 from clipdebias.encoding.cache import Cache, digest
-from clipdebias.projection import nearest_backgrounds, random_backgrounds
+from clipdebias.projection import random_backgrounds
 from clipdebias.studies.results import markdown_table
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -86,49 +85,6 @@ def million(
                 {"Job": name, "Seconds": f"{took:.2f}", "MB": f"{(peak - kept) / 1e6:.0f}"}
             )
     print(markdown_table(table))
-
-
-def api_jobs(count):
-    X, y, a = fill(np.empty((count, 512), np.float32))
-    T, named = X[:2], {0: X[0], 1: X[1]}
-    jobs = {
-        "project_out": partial(project_out, X, X[:10]),
-        "nearest_backgrounds": partial(nearest_backgrounds, X, X[:100]),
-        "zero_shot": partial(zero_shot, X, T),
-        "group_report": partial(group_report, y, a, attribute=a),
-        "prompt_gap": partial(metrics.prompt_gap, X[y == 0], X[y == 1], named),
-        "prompt_class_map": partial(metrics.prompt_class_map, X, y, named),
-        "class_signal_removed": partial(metrics.class_signal_removed, X, y, named),
-        "compare_directions": partial(metrics.compare_directions, X, a, named),
-        "prediction_changes": partial(metrics.prediction_changes, X, X[::-1], named, y),
-        "ImageSearch.compare": lambda: ImageSearch(X).compare(T, without=X[3], attribute=a),
-        "audit": partial(audit, X, label=y, attribute=a),
-    }
-    plain = "LinearProbe DebiasedProbe DFR LEACE GroupDRO JTT AFR CnC LNL CMLE Backdoor TED"
-    heads = [getattr(probes, name)() for name in plain.split()]
-    for head in (
-        *heads,
-        probes.CausalBalancing(),
-        probes.PPA(T),
-        probes.ContrastiveAdapter(T),
-        probes.DebiasedZeroShot(T),
-    ):
-        takes = has_fit_parameter(head, "attribute") and not isinstance(head, probes.LinearProbe)
-        jobs[type(head).__name__] = partial(head.fit, X, y, **({"attribute": a} if takes else {}))
-    return jobs
-
-
-@app.command()
-def api(usual: int = 5000):
-    """Seconds for each function or fit, on a small input, a usual one and ten times that."""
-    for job in api_jobs(200).values():  # pays for the imports
-        job()
-    columns = {f"{n:,} rows": api_jobs(n) for n in (200, usual, 10 * usual)}
-    names = list(columns["200 rows"])
-    rows = [
-        {"Job": n} | {c: f"{seconds(jobs[n]):.2f}" for c, jobs in columns.items()} for n in names
-    ]
-    print(markdown_table(rows))
 
 
 @app.command()
