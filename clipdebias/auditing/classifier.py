@@ -14,7 +14,6 @@ from scipy.special import softmax
 from clipdebias._utils.arrays import as_matrix, require_finite, require_same_width, unit
 from clipdebias._utils.blocks import map_blocks, widened
 from clipdebias._utils.outputs import read_arrays, replacing
-from clipdebias.auditing.familiarity import Familiarity
 from clipdebias.encoding.encoder import Encoder, Settings
 from clipdebias.encoding.provenance import Description, require_same_encoder
 from clipdebias.encoding.results import Parts
@@ -25,8 +24,32 @@ FILE_NAME = "classifier.npz"
 BOTH = "whole+foreground"
 _FEATURES = ("whole", "foreground", "debiased", BOTH)
 _ARRAYS, _OPTIONAL = ("classes", "weights", "intercepts"), ("whole_only",)
-_FAMILIAR = {field.name: f"familiar_{field.name}" for field in fields(Familiarity)}
 _SETTINGS = ("encoder", "features", "subject", "normalize", "method")
+
+
+@dataclass(frozen=True, eq=False)
+class Familiarity:
+    """A Mahalanobis distance to the nearest class, in which the usual variation counts little."""
+
+    centres: np.ndarray  # (classes, d)
+    axes: np.ndarray  # (d, r); the squared distance is |v|² - |v @ axes|²
+    limit: np.ndarray  # () the squared distance past which an image is unfamiliar
+
+    def distances(self, X: np.ndarray) -> np.ndarray:
+        origin = self.centres.mean(axis=0)
+        centres = self.centres - origin
+        weights = centres - centres @ self.axes @ self.axes.T
+        offsets = np.einsum("kd,kd->k", centres, weights)
+
+        def measure(block: slice) -> np.ndarray:
+            rows = widened(X[block]) - origin
+            own = (rows**2).sum(axis=1) - ((rows @ self.axes) ** 2).sum(axis=1)
+            return own + (offsets - 2 * rows @ weights.T).min(axis=1)
+
+        return np.concatenate([np.empty(0), *map_blocks(measure, len(X), X.shape[1])])
+
+
+_FAMILIAR = {field.name: f"familiar_{field.name}" for field in fields(Familiarity)}
 
 
 @dataclass(frozen=True, eq=False)

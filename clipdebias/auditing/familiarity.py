@@ -1,40 +1,18 @@
-"""Whether an image is unlike those that a classifier was fitted on."""
+"""Learning what the images that a classifier is fitted on look like."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import scipy.linalg
 
-from clipdebias._utils.blocks import map_blocks, widened
 from clipdebias._utils.labels import capped_sample, trust
+from clipdebias.auditing.classifier import Familiarity
 from clipdebias.discovery.folds import NEVER_SEEN
 from clipdebias.discovery.mixtures import Classes
 
 _AXES, _ROWS = 128, 20_000
 _RIDGE = 5.0  # in units of the mean variance
 _FLAGGED = 0.015  # of ordinary images, out of fold; later ones always differ a little more
-
-
-@dataclass(frozen=True, eq=False)
-class Familiarity:
-    """A Mahalanobis distance to the nearest class, in which the usual variation counts little."""
-
-    centres: np.ndarray  # (classes, d)
-    axes: np.ndarray  # (d, r); the squared distance is |v|² - |v @ axes|²
-    limit: np.ndarray  # () the squared distance past which an image is unfamiliar
-
-    def distances(self, X: np.ndarray) -> np.ndarray:
-        origin = self.centres.mean(axis=0)
-        centres = self.centres - origin
-        weights = centres - centres @ self.axes @ self.axes.T
-        offsets = np.einsum("kd,kd->k", centres, weights)
-
-        def measure(block: slice) -> np.ndarray:
-            rows = widened(X[block]) - origin
-            own = (rows**2).sum(axis=1) - ((rows @ self.axes) ** 2).sum(axis=1)
-            return own + (offsets - 2 * rows @ weights.T).min(axis=1)
-
-        return np.concatenate([np.empty(0), *map_blocks(measure, len(X), X.shape[1])])
 
 
 def fit_familiarity(

@@ -10,7 +10,7 @@ _MOST_SHOWN = 10
 
 def account(rows: Rows, layout: str, origin: str | None, warnings: list[str]) -> str:
     """A line on the layout, a line on the classes and splits, and one for each warning."""
-    unit = "rows" if rows.images is None else "pictures"
+    unit = ("row" if rows.images is None else "picture") + "s" * (len(rows) != 1)
     labels = f"with labels from {origin}" if origin else "with no labels"
     facts = []
     if rows.label is not None:

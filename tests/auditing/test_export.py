@@ -83,3 +83,9 @@ def test_other_files_are_left_alone(name, message, tiny, crops, run, tmp_path):
     (tmp_path / name).write_text("mine")
     assert message in run("export", tmp_path, "--out", tmp_path / name)
     assert (tmp_path / name).read_text() == "mine"
+
+
+def test_predicting_loads_none_of_the_libraries_that_fit():
+    script = "import sys, clipdebias.auditing.predict; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "numpy" in loaded and not {"sklearn", "torch"} & set(loaded)
