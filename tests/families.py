@@ -59,8 +59,6 @@ FAMILIES = {
 def make_family(name, make_model, tmp_path_factory):
     if name == "roberta":
         return make_with_roberta(make_model, tmp_path_factory.mktemp("roberta"))
-    if name in ("eva", "mobileclip", "naflex", "mammut"):  # open_clip 3 cannot build them so small
-        pytest.importorskip("open_clip", minversion="4")
     return make_model(**FAMILIES[name])
 
 

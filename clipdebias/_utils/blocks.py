@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from clipdebias._utils.threads import ahead, thread_count, thread_pool
 if TYPE_CHECKING:
     from faiss import ScalarQuantizer
 
-T = TypeVar("T")
 
 _BLOCK_VALUES = 1 << 18
 _THREADED_ABOVE = 1 << 24  # values
@@ -26,7 +25,7 @@ def row_blocks(count: int, values_per_row: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def map_blocks(work: Callable[[slice], T], count: int, values_per_row: int) -> Iterator[T]:
+def map_blocks[T](work: Callable[[slice], T], count: int, values_per_row: int) -> Iterator[T]:
     """`work` on each of `row_blocks`, in order, and on several cores if there is much of it."""
     blocks = row_blocks(count, values_per_row)
     if count * values_per_row < _THREADED_ABOVE:

@@ -65,7 +65,7 @@ def clear_drafts(folder: Path, tag: str = "", own: Path | None = None) -> list[P
             with open(draft, "r+b") as file:
                 _lock(file)
             draft.unlink()  # which Windows refuses while its writer has it open
-        except (BlockingIOError, PermissionError):
+        except BlockingIOError, PermissionError:
             in_use.append(draft)
         except OSError:  # it was finished meanwhile, or this disk has no locks to tell by
             continue

@@ -5,16 +5,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+def chunks[T](items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def ahead(started: Iterable[T], distance: int) -> Iterator[T]:
+def ahead[T](started: Iterable[T], distance: int) -> Iterator[T]:
     """Yield each item only once `distance` later ones have been drawn, and so started."""
     waiting: deque[T] = deque()
     for item in started:

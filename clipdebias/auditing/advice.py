@@ -113,7 +113,7 @@ def _lacking(shortcut: Shortcut, clues: Clues, counted: np.ndarray) -> Iterator[
                     shortcut.name,
                     value,
                     counts[code],
-                    _about(target - counts[code]),
+                    _about(int(target - counts[code])),
                 )
 
 
@@ -121,7 +121,7 @@ def _small_classes(clues: Clues, counted: np.ndarray) -> Iterator[tuple]:
     sizes = np.bincount(clues.classes[counted], minlength=len(clues.names))
     target = max(_FEWEST, _ENOUGH // len(sizes)) if sizes.sum() < _ENOUGH else _FEWEST
     for code in np.flatnonzero(sizes < target):
-        yield clues.names[code], "", "", sizes[code], _about(target - sizes[code])
+        yield clues.names[code], "", "", sizes[code], _about(int(target - sizes[code]))
 
 
 def _about(count: int) -> int:

@@ -137,7 +137,7 @@ def require_audit_folder(folder: Path, source: object = None) -> None:
     """Refuse a folder that is neither empty nor an audit's, or where a file would be lost."""
     try:
         results = json.loads((folder / "results.json").read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         results = None
     is_ours = isinstance(results, dict) and results.get("format") == _FORMAT
     require_own_folder(folder, is_ours, "an audit's")

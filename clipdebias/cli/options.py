@@ -3,14 +3,14 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 if TYPE_CHECKING:
     from clipdebias.encoding.encoder import Encoder, Settings
 
-EncoderOptions: TypeAlias = "Settings"  # those that the user gave
+type EncoderOptions = Settings  # those that the user gave
 
 
 def _encoder_options(

@@ -224,7 +224,8 @@ def pasted_on_scenes(
         side = int(rng.integers(80, 120))
         ImageDraw.Draw(disc := Image.new("L", (side, side))).ellipse((0, 0, side, side), 255)
         subject = _square(subjects[name][row // kinds % len(subjects[name])], side)
-        image.paste(subject, tuple(rng.integers(_SIZE - side, size=2).tolist()), disc)
+        left, top = rng.integers(_SIZE - side, size=2).tolist()
+        image.paste(subject, (left, top), disc)
         images.append(image)
     return Planted(images, label, background)
 

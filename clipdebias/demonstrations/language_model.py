@@ -1,6 +1,5 @@
 """Scoring text under a frozen causal language model, and classifying it in context."""
 
-import inspect
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import TYPE_CHECKING, Literal
@@ -81,9 +80,6 @@ class LanguageModel:
         self.body, self.output = model.base_model, model.get_output_embeddings()
         self.vocabulary = model.get_input_embeddings().get_parameter("weight")
         self.context_length: int = model.config.max_position_embeddings
-        # transformers 5 renames this argument, and the field of the output with it.
-        is_renamed = "cache" in inspect.signature(self.body.forward).parameters
-        self._cache_name = "cache" if is_renamed else "past_key_values"
 
     def tokens(self, example: Example) -> tuple[Tokens, Tokens]:
         """The example's cause and its effect."""
@@ -102,7 +98,7 @@ class LanguageModel:
         """The model's state after these tokens, for `log_likelihoods` to go on from."""
         if len(prefix) > self.context_length:
             raise ValueError(f"the demonstrations are longer than {self.context_length} tokens")
-        return self.body(torch.tensor([prefix]).to(self.device), use_cache=True)[self._cache_name]
+        return self.body(torch.tensor([prefix]).to(self.device), use_cache=True).cache
 
     def log_likelihoods(
         self,
@@ -127,9 +123,7 @@ class LanguageModel:
         if past:
             past = deepcopy(past)
             past.batch_repeat_interleave(len(pairs))
-        hidden = self.body(inputs_embeds=inputs, use_cache=bool(past), **{self._cache_name: past})[
-            0
-        ]
+        hidden = self.body(inputs_embeds=inputs, use_cache=bool(past), cache=past)[0]
 
         # The output layer is much of the work, so it runs only where a token is scored.
         spans = [range(len(first), len(first) + len(second)) for first, second in pairs]

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import platformdirs
@@ -19,7 +18,6 @@ import xxhash
 
 from clipdebias._utils.threads import chunks
 
-T = TypeVar("T")
 Entry = tuple[bytes, np.ndarray]  # a key and its vector
 
 FORMAT_VERSION = 1
@@ -94,7 +92,7 @@ class Cache:
             row = space, ascii(encoder)[1:-1], kind, time.time()
             database.execute("INSERT OR REPLACE INTO spaces VALUES (?, ?, ?, ?)", row)
 
-    def recall(self, name: str, make: Callable[..., T]) -> T | None:
+    def recall[T](self, name: str, make: Callable[..., T]) -> T | None:
         """What `remember` stored for a model name, given to `make` as keywords."""
         with self._tolerating_faults(), self.connect() as database:
             for (text,) in database.execute("SELECT checkpoint FROM models WHERE name = ?", [name]):

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, TypedDict, TypeVar, Unpack, cast, get_args
+from typing import TYPE_CHECKING, TypedDict, Unpack, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,7 +29,6 @@ from clipdebias.encoding.text_job import TextJob, list_prompts
 if TYPE_CHECKING:
     from clipdebias.encoding.towers.traceable import Traceable
 
-Name = TypeVar("Name")
 
 # What `separate` tells the subject from: a cell is the subject's if it beats all of these.
 _SCENERY = (
@@ -466,7 +465,9 @@ class Encoder:
         job = TextJob(shelf, self.dimension, self._runners, self.progress)
         return job.embed(list_prompts(prompts), normalize)
 
-    def named_texts(self, prompts: Mapping[Name, str] | Iterable[Name]) -> dict[Name, np.ndarray]:
+    def named_texts[Name](
+        self, prompts: Mapping[Name, str] | Iterable[Name]
+    ) -> dict[Name, np.ndarray]:
         """Embed prompts, and keep their names.
 
         Parameters

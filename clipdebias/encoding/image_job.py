@@ -14,7 +14,7 @@ from clipdebias.encoding.cache import Entry, Shelf
 from clipdebias.encoding.sources import BadImageError, Picture
 
 # For each picture in turn, its vector or the reason that it has none.
-Outcomes = Generator[np.ndarray | BadImageError, None, None]
+Outcomes = Generator[np.ndarray | BadImageError]
 
 _SECONDS_BETWEEN_SAVES = 1.0
 _INHERITED_PER_SAVE = 4096

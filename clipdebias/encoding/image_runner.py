@@ -23,7 +23,7 @@ from clipdebias.encoding.sources import BadImageError, Picture
 from clipdebias.encoding.towers.loading import Model
 
 Faults = list[BadImageError | None]  # one for each picture
-Batches = Generator[tuple[Faults, np.ndarray], None, None]
+Batches = Generator[tuple[Faults, np.ndarray]]
 
 
 class ImageRunner:

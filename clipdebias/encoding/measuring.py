@@ -106,7 +106,7 @@ def _measure(pixels: np.ndarray) -> np.ndarray:
         np.log((across.mean() + 0.2) / (down.mean() + 0.2)),
     ]
     thumbnail = np.asarray(image.reduce(_SIDE // _THUMBNAIL)) @ _PLACES
-    return np.append(statistics, thumbnail).astype(np.float32)
+    return np.append(np.array(statistics), thumbnail).astype(np.float32)
 
 
 def _detail(grey: np.ndarray) -> np.ndarray:

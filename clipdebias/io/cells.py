@@ -24,7 +24,7 @@ def as_text(cell: object) -> str:
     if isinstance(cell, str):
         return cell.strip()
     if isinstance(cell, float | np.floating):  # one gap makes floats of whole numbers
-        return "" if np.isnan(cell) else str(int(cell) if cell.is_integer() else cell)
+        return "" if np.isnan(cell) else str(int(cell) if float(cell).is_integer() else cell)
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace").strip()
     if isinstance(cell, np.ndarray):

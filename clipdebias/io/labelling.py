@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +15,7 @@ from clipdebias.io.listing import Listing
 from clipdebias.io.names import split_in
 from clipdebias.io.several_labels import require_one_row_a_picture
 
-Column: TypeAlias = str | ArrayLike  # its name, or a value for each row
+type Column = str | ArrayLike  # its name, or a value for each row
 
 
 @dataclass(frozen=True, eq=False)

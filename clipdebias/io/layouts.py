@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 from PIL import Image
@@ -33,7 +33,7 @@ from clipdebias.io.tars import TAR_SUFFIXES, list_samples, with_json_fields
 if TYPE_CHECKING:
     import pandas as pd
 
-Input: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | Sequence[Source] | ArrayLike"
+type Input = str | os.PathLike[str] | pd.DataFrame | Sequence[Source] | ArrayLike
 
 # As COCO, Pascal VOC and YOLO save them.
 _BOX_FILE = re.compile(r"(coco[^/]*|instances_[^/]*)\.json$|\.xml$|/labels/.*\.txt$", re.I)

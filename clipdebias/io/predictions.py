@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +13,7 @@ from clipdebias.io.listing import Listing
 from clipdebias.io.names import plain
 from clipdebias.io.tables import is_frame
 
-Predictions: TypeAlias = str | ArrayLike | Mapping[str, ArrayLike]
+type Predictions = str | ArrayLike | Mapping[str, ArrayLike]
 _JOINT = r"[\s_:.\-\[(]"  # between a column's stem and its class
 
 
@@ -94,7 +93,7 @@ class Answers:
         given = [self._numbers(listing, r, [c], 1)[0] if c else np.nan for r, c in enumerate(cells)]
         shares = np.array(given, np.float32)[:, None]
         if len(outside := np.flatnonzero((shares < 0) | (shares > 1))):
-            raise listing.fault(outside[0], f"{self.name!r} is not a probability from 0 to 1")
+            raise listing.fault(int(outside[0]), f"{self.name!r} is not a probability from 0 to 1")
         return np.where(meant, shares, 1 - shares)
 
     def _numbers(self, listing: Listing, row: int, cells: Sequence[str], count: int) -> list[float]:

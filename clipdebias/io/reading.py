@@ -4,7 +4,6 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,8 +22,8 @@ from clipdebias.io.rows import Rows
 from clipdebias.io.stored import StoredEmbeddings, unnamed
 from clipdebias.io.tables import is_frame
 
-Attributes: TypeAlias = Column | Sequence[str] | Mapping[str, ArrayLike]
-Embeddings: TypeAlias = str | os.PathLike[str] | ArrayLike
+type Attributes = Column | Sequence[str] | Mapping[str, ArrayLike]
+type Embeddings = str | os.PathLike[str] | ArrayLike
 
 
 def load_labelled(

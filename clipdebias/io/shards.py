@@ -105,7 +105,7 @@ def summary(folder: Path, index: int) -> Summary | None:
         if _shape(vectors)[0][0] != footer.num_rows:
             return None
         note = json.loads(footer.metadata[_NOTE])
-    except (OSError, ValueError, KeyError):
+    except OSError, ValueError, KeyError:
         return None
     return Summary(note["stamp"], footer.num_rows, [Skipped(**gap) for gap in note["skipped"]])
 

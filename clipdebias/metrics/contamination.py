@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,6 @@ from clipdebias.projection import project_out
 from clipdebias.projection.zero_shot import class_prototypes, zero_shot
 
 Prompts = Mapping[str, ArrayLike]  # each name's vector, or several to average
-Label = TypeVar("Label", bound=Hashable)
 
 
 def prompt_gap(
@@ -146,7 +144,7 @@ def class_signal_removed(X: ArrayLike, y: ArrayLike, directions: Prompts) -> Fin
     return Finding(table, partial(paired_bars, table, label="share of the class signal"))
 
 
-def compare_directions(
+def compare_directions[Label: Hashable](
     X: ArrayLike, concept: ArrayLike, prompts: Mapping[Label, ArrayLike], *, seed: int = 0
 ) -> Finding:
     """A concept's direction from two prompts, against its direction from labelled images.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar, TypeAlias, TypeVar, dataclass_transform
+from typing import ClassVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,12 +21,11 @@ from clipdebias.probes.docstrings import documented
 
 MOST_CLASSES = 25_000
 _FLOATS = (np.float32, np.float64, np.float16)
-T = TypeVar("T")
-Seed: TypeAlias = int | np.random.RandomState | None
+type Seed = int | np.random.RandomState | None
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
-def estimator(cls: type[T]) -> type[T]:
+def estimator[T](cls: type[T]) -> type[T]:
     """Write the `__init__` that scikit-learn asks for, from the annotated class attributes."""
     return documented(dataclass(kw_only=True, eq=False, repr=False)(cls))
 

@@ -3,9 +3,6 @@
 import inspect
 import re
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 # One idea has one name in every head, and this is what the name means.
 _VOCABULARY = """
@@ -58,7 +55,7 @@ def entries(docstring: str | None, heading: str) -> dict[str, str]:
     return {name.strip(): entry for entry, name in found}
 
 
-def documented(cls: type[T]) -> type[T]:
+def documented[T](cls: type[T]) -> type[T]:
     """Complete the docstrings of a class and its methods, from its bases and the vocabulary."""
     if cls.__doc__ is None:  # as under `python -OO`
         return cls

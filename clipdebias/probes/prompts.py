@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from clipdebias._utils.arrays import require_finite, require_same_width, to_nump
 from clipdebias.projection.zero_shot import Ensembles, class_prototypes
 
 # A mapping's key type is invariant, so `Hashable` would refuse a dict of strings.
-Prompts: TypeAlias = "Mapping[Any, ArrayLike] | Ensembles"
+type Prompts = Mapping[Any, ArrayLike] | Ensembles
 
 
 def named_prototypes(

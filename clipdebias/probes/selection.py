@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,8 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from clipdebias._utils.labels import encode_labels, group_codes
 from clipdebias.probes.base import class_labels
 
-H = TypeVar("H", bound=BaseEstimator)
-Validation: TypeAlias = tuple[ArrayLike, ArrayLike] | tuple[ArrayLike, ArrayLike, ArrayLike]
+type Validation = tuple[ArrayLike, ArrayLike] | tuple[ArrayLike, ArrayLike, ArrayLike]
 _PRIOR_ROWS = 3  # that pull a group towards the mean, so that one unlucky row does not decide
 
 
@@ -46,7 +44,7 @@ def validation_score(
     return score
 
 
-def tune(
+def tune[H: BaseEstimator](
     head: H,
     grid: Mapping[str, Sequence],
     X: ArrayLike,

@@ -1,7 +1,7 @@
 """Zero-shot classification by cosine."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from clipdebias._utils.blocks import map_blocks, widened
 if TYPE_CHECKING:
     from torch import Tensor
 
-Ensembles: TypeAlias = "Collection[ArrayLike] | Tensor"  # a vector, or several, for each class
+type Ensembles = Collection[ArrayLike] | Tensor  # a vector, or several, for each class
 
 
 def class_prototypes(class_embeddings: Ensembles, name: str = "class_embeddings") -> np.ndarray:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,8 +11,6 @@ from clipdebias.metrics import GroupReport, group_report, group_shares
 from clipdebias.metrics.groups import Group
 from clipdebias.probes.base import Head
 from clipdebias.studies.results import Result
-
-H = TypeVar("H", bound=Head)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +42,7 @@ class Benchmark:
     def rows(self, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.X[mask], self.label[mask], self.attribute[mask]
 
-    def fit(self, head: H) -> H:
+    def fit[H: Head](self, head: H) -> H:
         """Fit on train, with the attribute."""
         X, label, attribute = self.rows(self.train)
         return head.fit(X, label, attribute=attribute)

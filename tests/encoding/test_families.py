@@ -66,8 +66,6 @@ def test_a_torchscript_file_is_told_what_to_give_instead(tmp_path):
 
 
 def test_a_model_that_only_writes_captions_is_refused(tmp_path):
-    if "naflexgenlip_test" not in open_clip.list_models():
-        pytest.skip("needs open_clip 4")
     torch.save({}, tmp_path / "weights.pt")
     with pytest.raises(ValueError, match="writes captions"):
         Encoder("naflexgenlip_test", tmp_path / "weights.pt")

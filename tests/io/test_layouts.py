@@ -159,7 +159,7 @@ def found(rows):
         for image in rows.images
     ]
     splits = ["train"] * len(rows) if rows.split is None else rows.split.tolist()
-    return sorted(map(Row, map(numbers.get, contents), rows.label.tolist(), splits))
+    return sorted(map(Row, map(numbers.get, contents), rows.label.tolist(), splits, strict=False))
 
 
 @pytest.mark.parametrize(

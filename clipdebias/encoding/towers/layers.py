@@ -21,7 +21,7 @@ class Projection(Protocol):
     def __call__(self, x: Tensor, gain: float = 1.0) -> Tensor:
         """gain * (W x + b)"""
 
-    def add_to(self, stream: Tensor, x: Tensor, gain: float = 1.0) -> None:
+    def add_to(self, stream: Tensor, x: Tensor, /, gain: float = 1.0) -> None:
         """stream += gain * W x + b"""
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,8 @@ from clipdebias.probes.linear import LinearProbe
 from clipdebias.probes.prompts import named_prototypes
 from clipdebias.projection.zero_shot import zero_shot
 
-_Attribute: TypeAlias = ArrayLike | Mapping[Any, ArrayLike]
-Attributes: TypeAlias = _Attribute | Sequence[_Attribute]
+type _Attribute = ArrayLike | Mapping[Any, ArrayLike]
+type Attributes = _Attribute | Sequence[_Attribute]
 _FITTED_ROWS = 50_000  # plenty for a head that only sorts rows into groups
 
 
