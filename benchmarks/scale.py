@@ -68,7 +68,7 @@ def million(
             "group_report": lambda: group_report(y, a, attribute=a),
             "LinearProbe(C=100)": lambda: probes.LinearProbe(C=100).fit(X, y),
             "DebiasedProbe": lambda: probes.DebiasedProbe().fit(X, y, attribute=a),
-            "LogisticRegression(C=100)": lambda: LogisticRegression(C=100, max_iter=9999).fit(X, y),
+            "LogisticRegression": lambda: LogisticRegression(alpha=0.01, max_iter=9999).fit(X, y),
         }
         table = []
         for name, job in jobs.items():

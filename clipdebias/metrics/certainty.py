@@ -136,7 +136,7 @@ def attribute_sufficiency(
     >>> from clipdebias.metrics import attribute_sufficiency
     >>> y, place = [0, 0, 1, 1], [0, 1, 0, 1]
     >>> X = np.column_stack([y, place]).astype(float)
-    >>> fair, fooled = (LogisticRegression(C=100).fit(X, target) for target in (y, place))
+    >>> fair, fooled = (LogisticRegression(alpha=0.01).fit(X, target) for target in (y, place))
     >>> [round(attribute_sufficiency(h, X, train=(X, y, place)), 2) for h in (fair, fooled)]
     [0.0, 1.0]
     """

@@ -70,7 +70,7 @@ class DFR(LinearHead):
 
         self.C_ = _choose_strength(rows, classes, groups, rng) if self.C is None else self.C
         samples = (_balanced_sample(groups, rng) for _ in range(self.n_subsamples))
-        head = np.mean([_sparse_head(rows[s], classes[s], self.C_, rng) for s in samples], axis=0)
+        head = np.mean([_sparse_head(rows[s], classes[s], self.C_) for s in samples], axis=0)
         if not head[:, :-1].any():
             warnings.warn(
                 f"every weight is zero: the smallest group's {np.bincount(groups).min()} row(s) "
@@ -91,7 +91,7 @@ def _choose_strength(
     sample = np.flatnonzero(~held)[_balanced_sample(groups[~held], rng)]
 
     def worst_group(strength: float) -> float:
-        head = _sparse_head(rows[sample], classes[sample], strength, rng)
+        head = _sparse_head(rows[sample], classes[sample], strength)
         scores = class_scores(rows[held] @ head[:, :-1].T + head[:, -1])
         is_right = scores.argmax(axis=1) == classes[held]
         return min(is_right[groups[held] == group].mean() for group in np.unique(groups[held]))
@@ -106,11 +106,9 @@ def _balanced_sample(groups: np.ndarray, rng: np.random.RandomState) -> np.ndarr
     return np.concatenate([rng.choice(rows, size, replace=False) for rows in members])
 
 
-def _sparse_head(
-    rows: np.ndarray, classes: np.ndarray, strength: float, rng: np.random.RandomState
-) -> np.ndarray:
+def _sparse_head(rows: np.ndarray, classes: np.ndarray, strength: float) -> np.ndarray:
     """A row of weights for each scored class, with the intercept last."""
     count = classes.max() + 1
-    solver = LogisticRegression(C=strength, l1_ratio=1, solver="liblinear", random_state=rng)
+    solver = LogisticRegression(alpha=1 / strength, l1_ratio=1)
     fits = (solver.fit(rows, classes == label) for label in ([1] if count == 2 else range(count)))
     return np.array([np.append(fit.coef_, fit.intercept_) for fit in fits])

@@ -32,8 +32,8 @@ class LinearProbe(LinearHead):
     Parameters
     ----------
     C : float or None
-        Inverse L2 strength, as in scikit-learn. If None, it is chosen by the cross-validated
-        log loss on the training rows, weighted as the fit is.
+        Inverse L2 strength: 1 / `alpha` of scikit-learn. If None, it is chosen by the
+        cross-validated log loss on the training rows, weighted as the fit is.
     balance : {"classes", "groups"} or None
         `"classes"` weights each row by n / n_class, and `"groups"` by n / n_group, which needs
         `attribute` in `fit`. Weights are scaled to mean 1.
@@ -103,7 +103,9 @@ class LinearProbe(LinearHead):
             self.C_ = self.C or self._choose_strength(
                 rows, classes[sample], groups[sample], its_weights
             )
-            head = self._solver().set_params(C=self.C_).fit(rows, classes[sample], its_weights)
+            head = (
+                self._solver().set_params(alpha=1 / self.C_).fit(rows, classes[sample], its_weights)
+            )
         self.coef_, self.intercept_, self.n_iter_ = head.coef_, head.intercept_, head.n_iter_
         if len(sample) < len(X):
             self.coef_, self.intercept_, self.n_iter_ = streamed_logistic(
@@ -112,7 +114,9 @@ class LinearProbe(LinearHead):
         return self
 
     def _solver(self) -> LogisticRegression:
-        return LogisticRegression(tol=self.tol, max_iter=self.max_iter, warm_start=True)
+        return LogisticRegression(
+            solver="lbfgs", tol=self.tol, max_iter=self.max_iter, warm_start=True
+        )
 
     def _choose_strength(
         self, rows: np.ndarray, classes: np.ndarray, groups: np.ndarray, weights: np.ndarray
@@ -125,7 +129,7 @@ class LinearProbe(LinearHead):
             loss = 0.0
             for fold, head in heads.items():
                 held = folds == fold
-                head.set_params(C=strength).fit(rows[~held], classes[~held], weights[~held])
+                head.set_params(alpha=1 / strength).fit(rows[~held], classes[~held], weights[~held])
                 log_p = log_softmax(class_scores(head.decision_function(rows[held])), axis=1)
                 loss -= weights[held] @ log_p[np.arange(len(log_p)), classes[held]]
             if loss < lowest:

@@ -21,7 +21,7 @@ def streamed_logistic(
     Returns its weights, intercepts and number of steps. Each step reads X once, so it works in
     coordinates that the sample's curvature has whitened, where a few steps are enough.
     """
-    penalty, scored = 1 / (start.C * len(X)), len(start.coef_)
+    penalty, scored = start.alpha / len(X), len(start.coef_)
     centre = sample.mean(axis=0)
     first = np.column_stack([start.coef_, start.intercept_ + start.coef_ @ centre])
     whiten = _whitening(sample - centre, start.predict_proba(sample), penalty)

@@ -89,3 +89,18 @@ def test_the_reading_comes_before_encoding_and_no_memory_is_one_line(
     said = run("embed", photos[0].parent, "--out", tmp_path / "x.npz", "--model", tiny_model)
     assert re.fullmatch("Error: there is not enough memory.*", said)
     assert capsys.readouterr().out.startswith("Read 12 pictures from a folder, with no labels.\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "said"),
+    [
+        (["cache"], 0, "embeddings.sqlite"),
+        (["export", ".", "--out", "x.onnx"], 1, "Error: "),
+        (["no"], 2, "Usage"),
+    ],
+)
+def test_a_process_ends_with_its_status_and_all_of_its_output(arguments, status, said, tmp_path):
+    command = [sys.executable, "-m", "clipdebias", *arguments]
+    ended = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert ended.returncode == status
+    assert said in (ended.stderr if status else ended.stdout)

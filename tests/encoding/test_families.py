@@ -1,6 +1,7 @@
 """Models that run through open_clip's own code."""
 
 import sys
+import zipfile
 
 import numpy as np
 import open_clip
@@ -58,9 +59,10 @@ def test_without_transformers_the_error_names_the_extra(make_model, crops, tmp_p
             call(given)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_a_torchscript_file_is_told_what_to_give_instead(tmp_path):
-    torch.jit.trace(torch.nn.Linear(2, 2), torch.ones(2)).save(tmp_path / "ViT-B-32.pt")
+    with zipfile.ZipFile(tmp_path / "ViT-B-32.pt", "w") as archive:  # torch can no longer make one
+        for name in "data.pkl", "constants.pkl", "code/__torch__.py", "version":
+            archive.writestr(f"ViT-B-32/{name}", "")
     with pytest.raises(ValueError, match=r"ViT-B-32\.pt is a TorchScript.*pretrained='openai'"):
         Encoder("ViT-B-32", tmp_path / "ViT-B-32.pt")
 

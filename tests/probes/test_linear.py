@@ -13,7 +13,7 @@ def test_c_and_weights_mean_what_they_do_in_scikit_learn(planted):
     for balance, sample_weight in (None, None), ("groups", weights):
         attribute = train.attribute if balance else None
         ours = LinearProbe(C=0.01, balance=balance).fit(train.X, train.y, attribute=attribute)
-        theirs = LogisticRegression(C=0.01).fit(train.X, train.y, sample_weight)
+        theirs = LogisticRegression(alpha=100).fit(train.X, train.y, sample_weight)
         np.testing.assert_allclose(ours.predict_proba(train.X), theirs.predict_proba(train.X))
 
 

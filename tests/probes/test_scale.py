@@ -18,7 +18,7 @@ def test_a_streamed_probe_reaches_the_optimum_for_all_rows(classes, monkeypatch)
     X = ((rng.normal(size=(6000, 20)) + 2 * np.eye(20)[y]) * np.logspace(0, -1, 20) + 3).astype(
         np.float16
     )
-    exact = LogisticRegression(C=0.1, tol=1e-8, max_iter=5000).fit(X.astype(float), y)
+    exact = LogisticRegression(alpha=10, tol=1e-8, max_iter=5000).fit(X.astype(float), y)
     monkeypatch.setattr(linear, "_IN_MEMORY", 20 * 400)
     head = LinearProbe(C=0.1).fit(X, y)
     np.testing.assert_allclose(head.predict_proba(X), exact.predict_proba(X), atol=0.01)

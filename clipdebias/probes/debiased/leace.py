@@ -1,4 +1,4 @@
-"""Least-squares concept erasure (Belrose et al., 2023), through the concept-erasure package."""
+"""Least-squares concept erasure (Belrose et al., 2023)."""
 
 from __future__ import annotations
 
@@ -6,15 +6,16 @@ from dataclasses import field
 from typing import Self
 
 import numpy as np
-import torch
-from concept_erasure import LeaceEraser
 from numpy.typing import ArrayLike
+from sklearn.covariance import ledoit_wolf
 from sklearn.utils import check_random_state
 
 from clipdebias._utils.blocks import widened
 from clipdebias._utils.labels import encode_labels, group_codes, group_members
 from clipdebias.probes.base import LinearHead, Seed, estimator
 from clipdebias.probes.linear import LinearProbe
+
+_NEGLIGIBLE = 0.01  # a whitened covariance with the attribute that is not worth a dimension
 
 
 @estimator
@@ -31,8 +32,10 @@ class LEACE(LinearHead):
 
     Attributes
     ----------
-    eraser_ : concept_erasure.LeaceEraser
-        The fitted eraser.
+    eraser_ : (d, d) array
+        An oblique projection. A row x becomes `centre_ + eraser_ @ (x - centre_)`.
+    centre_ : (d,) array
+        The mean of the groups.
 
     Examples
     --------
@@ -52,19 +55,19 @@ class LEACE(LinearHead):
         """Fit the eraser, and then the head. It needs `attribute`."""
         self._require_attribute(attribute)
         X, classes = self._training_rows(X, y)
-        values, codes = encode_labels(attribute, "attribute", len(X))
+        codes = encode_labels(attribute, "attribute", len(X))[1]
         rng = check_random_state(self.random_state)
         members = group_members(group_codes(classes, codes))
         size = min(max(map(len, members)), 4 * len(X) // len(members))
         even = np.concatenate([np.resize(rng.permutation(rows), size) for rows in members])
-        self.eraser_ = LeaceEraser.fit(
-            torch.from_numpy(X[even].astype(float)), torch.eye(len(values))[codes[even]]
-        )
+        rows = X[even].astype(float)
+        self.centre_ = rows.mean(axis=0)
+        self.eraser_ = _eraser(rows - self.centre_, codes[even])
         head = LinearProbe(self.C, balance="classes", random_state=rng).fit(
             self._erased(X), classes
         )
-        self.coef_ = head.coef_ @ self.eraser_.P.numpy()
-        self.intercept_ = head.intercept_ + (head.coef_ - self.coef_) @ self.eraser_.bias.numpy()
+        self.coef_ = head.coef_ @ self.eraser_
+        self.intercept_ = head.intercept_ + (head.coef_ - self.coef_) @ self.centre_
         return self
 
     def erase(self, X: ArrayLike) -> np.ndarray:
@@ -73,4 +76,15 @@ class LEACE(LinearHead):
 
     def _erased(self, X: np.ndarray) -> np.ndarray:
         rows = widened(X)
-        return self.eraser_(torch.tensor(rows, dtype=torch.float64)).numpy().astype(rows.dtype)
+        return (self.centre_ + (rows - self.centre_) @ self.eraser_.T).astype(rows.dtype)
+
+
+def _eraser(centred: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The projection that gives every value's rows the same mean, and moves them least."""
+    cross = np.array([centred[rows].sum(axis=0) for rows in group_members(codes)]).T / len(codes)
+    variances, axes = np.linalg.eigh(ledoit_wolf(centred, assume_centered=True)[0])
+    varies = variances > 1e-12 * variances[-1]
+    axes, spreads = axes[:, varies], np.sqrt(variances[varies])
+    directions, sizes, _ = np.linalg.svd((axes / spreads).T @ cross, full_matrices=False)
+    erased = directions[:, sizes > _NEGLIGIBLE]
+    return np.eye(len(axes)) - (axes * spreads) @ erased @ erased.T @ (axes / spreads).T
