@@ -66,7 +66,9 @@ def mark_model(
     images = images.reset_index(drop=True)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # of small groups
-        result = audit(images[["path", "label"]], predictions=answers, encoder=encoder)
+        result = audit(
+            images[["path", "label"]], predictions=answers, encoder=encoder, on_provisional=None
+        )
     findings = result.findings
     marks = {
         "verdict": findings.verdict,

@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,15 +34,16 @@ def mark_part(
 
 def sit(exam: ExamSet, encoder: Encoder, root: Path, work: Path, seeds: int) -> dict[str, object]:
     given, later = write_set(exam, root, work)
+    examine = partial(audit, given[["path", "label"]], encoder=encoder, on_provisional=None)
     biases = list(range(len(exam.biases)))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # of small groups
         results = []
         for seed in range(seeds):
             started = time.perf_counter()
-            results.append(audit(given[["path", "label"]], encoder=encoder, seed=seed))
+            results.append(examine(seed=seed))
         seconds, findings = time.perf_counter() - started, results[0].findings
-        first = audit(given[["path", "label"]], encoder=encoder, sample=len(given) // 2).findings
+        first = examine(sample=len(given) // 2).findings
         classifier = results[0].classifier
         ours = classifier.predict_proba(later["path"], encoder=encoder)
         foreign = _from_other_domains(exam.source, root)
