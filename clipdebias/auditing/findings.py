@@ -169,6 +169,8 @@ class Findings:
     def _evidence(self) -> str:
         if weighty := self.shortcuts + self.undecided:
             return self.account_of(weighty[0])
+        if self.verdict == "too few" and self.sample:
+            return "A small sample may miss a shortcut. Audit more of the images."
         if self.verdict == "too few":
             return "Finding a shortcut takes about 100 images, and 10 or more of most classes."
         if slight := self.harder + self.harmless:

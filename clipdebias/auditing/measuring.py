@@ -9,6 +9,7 @@ from clipdebias.auditing.advice import Advice
 from clipdebias.auditing.blend import PROMPTS
 from clipdebias.auditing.findings import MODEL, Findings, Method, Tally, Verdict
 from clipdebias.auditing.heads import PLAIN, Head
+from clipdebias.auditing.looking import FEWEST_SAMPLED
 from clipdebias.auditing.own_model import Examined
 from clipdebias.auditing.preparation import Prepared
 from clipdebias.discovery.clues import Clues
@@ -58,7 +59,7 @@ def measure(
     if examined.is_users:
         notes += _about_model(split, scored, in_data)
     return Findings(
-        verdict=_verdict(found, clues.classes[found.rows]),
+        verdict=_verdict(found, clues.classes[found.rows], data.sample),
         shortcuts=found.having("confounded", "shortcut"),
         harmless=found.having("harmless"),
         undecided=found.having("too few"),
@@ -116,12 +117,13 @@ def _examined(clues: Clues) -> list[str]:
     return [kind for kind, is_there in kinds.items() if is_there]
 
 
-def _verdict(found: Discovery, classes: np.ndarray) -> Verdict:
+def _verdict(found: Discovery, classes: np.ndarray, sample: tuple[int, int] | None) -> Verdict:
     for one in found.findings:
         if one.status != "harder" and one.status != "harmless":
             return one.status
     sizes = np.unique(classes, return_counts=True)[1]
     is_small = len(classes) < _FEWEST_ROWS or np.median(sizes) < FEWEST_IN_CLASS or len(sizes) < 2
+    is_small |= bool(sample and sample[0] < FEWEST_SAMPLED)  # the whole may have more exceptions
     return "too few" if is_small else "no shortcut"
 
 

@@ -62,6 +62,14 @@ def test_the_command_stops_at_the_sample_and_says_so(run, planted, tmp_path):
     assert "sample must be at least 2" in run(*command, 1)
 
 
+def test_a_small_sample_clears_nothing(planted):
+    X, y = planted.test.X, planted.test.y
+    small, large = (audit(X, label=y, sample=size).findings for size in (300, 600))
+    assert (small.verdict, large.verdict) == ("too few", "no shortcut")
+    assert "Audit more" in small.summary()[1]
+    assert audit(X[:300], label=y[:300]).findings.verdict == "no shortcut"
+
+
 def test_a_long_wait_gives_a_first_verdict_at_no_cost_to_the_last(
     noise, tiny, decoded, monkeypatch
 ):
