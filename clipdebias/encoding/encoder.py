@@ -317,7 +317,7 @@ class Encoder:
     def close_ups(self, images: Images, *, subject: str) -> np.ndarray:
         """Embed each image's subject at a second look: cropped to it, with the background faded.
 
-        These hold less of the background than `separate`'s foregrounds, and take twice the time.
+        Fit a head on these and the whole images side by side. It takes two passes of the model.
 
         Parameters
         ----------

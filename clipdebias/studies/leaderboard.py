@@ -194,8 +194,9 @@ class Leaderboard:
             background = parts.background[data.train]
             yield self._ours("on whole images", lambda: parts.whole, background=background)
             yield self._ours("on foregrounds", lambda: parts.foreground, background=background)
-            if self.close_ups:
-                yield self._ours("on close-ups", cache(self.close_ups), background=background)
+            if close_ups := self.close_ups:
+                both = cache(lambda: np.hstack([parts.whole, close_ups()]))
+                yield self._ours("with close-ups", both, background=background)
 
     def _with_groups(self) -> Iterator[Entry]:
         data = self.data

@@ -41,7 +41,7 @@ def bench_planted(
     for kind, vectors in {
         "whole": parts.whole,
         "foreground": parts.foreground,
-        "close-up": close_ups,
+        "with close-ups": np.hstack([parts.whole, close_ups]),
     }.items():
         data = Benchmark(vectors, label, background, split)
         (X, y, scene), validation = data.rows(data.train), data.rows(data.validation)
