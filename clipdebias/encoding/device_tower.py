@@ -14,7 +14,6 @@ from clipdebias.encoding.towers import quantizing
 from clipdebias.encoding.towers.loading import Model
 from clipdebias.encoding.towers.resnet import ResNet
 from clipdebias.encoding.towers.separation import Separable, separate
-from clipdebias.encoding.towers.strassen import StrassenDense
 from clipdebias.encoding.towers.vit import ViT
 
 _CPU_TOKENS = 1600  # per batch: enough for full-speed multiplies, few enough to stay in cache
@@ -34,18 +33,12 @@ class DeviceTower:
         self.tower = tower = model.image_tower(torch.float32 if dtype == torch.int8 else dtype)
         if dtype == torch.int8 and isinstance(tower, ViT | ResNet):
             quantizing.quantize(tower, calibration.memo(lambda: self._calibrate(tower)))
-        elif (
-            dtype == torch.float32
-            and isinstance(tower, ViT)
-            and hardware.suits_strassen(self.device)
-        ):
-            tower.transformer.convert(StrassenDense)
 
         self.batch_size = 64
         if self.device.type == "cpu":
             tokens = len(tower.positions) if isinstance(tower, ViT) else 400
             tokens *= 2 if dtype == torch.int8 else 1  # which makes many more passes over them
-            self.batch_size = 2 * max(1, _CPU_TOKENS // (2 * tokens))  # Strassen halves it
+            self.batch_size = 2 * max(1, _CPU_TOKENS // (2 * tokens))
         self._most_rows: int | None = None  # learnt by running out of memory
         self._replay = None
         if self.device.type == "cuda" and model.checkpoint.family:

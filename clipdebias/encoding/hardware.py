@@ -33,13 +33,6 @@ def has_int8() -> bool:
     return torch.cpu._is_avx2_supported() and torch.backends.mkldnn.is_available()
 
 
-def suits_strassen(device: torch.device) -> bool:
-    """Whether multiplying is the limit, as on a few x86 cores, and not moving memory."""
-    return (
-        device.type == "cpu" and torch.backends.mkl.is_available() and torch.get_num_threads() <= 8
-    )
-
-
 def choose_arithmetic(device: torch.device, family: str | None, precision: str) -> torch.dtype:
     """The fastest type for an image tower's multiplies that holds the precision level."""
     if precision == "exact":

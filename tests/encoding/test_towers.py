@@ -10,7 +10,6 @@ from clipdebias.encoding import hardware
 from clipdebias.encoding.towers.int8 import Int8Conv, Int8Dense
 from clipdebias.encoding.towers.layers import Dense
 from clipdebias.encoding.towers.resnet import Conv
-from clipdebias.encoding.towers.strassen import StrassenDense
 from tests.families import TINY_RESNET, TINY_TEXT, TINY_VIT
 
 PROMPTS = ["a photo of a dog", "", "wow!!! a cat!", "naïve café 猫", "a b c d e f g h i j k l m n"]
@@ -99,18 +98,6 @@ def test_a_vector_depends_on_neither_its_batch_nor_what_came_first(model, level,
     apart = np.vstack([other.images(crops[4:7]), other.images(crops[3]), other.images(crops[:2])])
     is_coarse = level == "auto" and hardware.has_bfloat16()
     assert cosines(apart, together[[4, 5, 6, 3, 0, 1]]).min() > (0.9999 if is_coarse else 0.999999)
-
-
-@pytest.mark.parametrize("length", [512, 513, 4])
-def test_strassen_gives_the_plain_product(length):
-    torch.manual_seed(0)
-    dense = Dense(torch.randn(12, 8), torch.randn(12), torch.float32)
-    x, streams = torch.randn(3, length, 8), torch.randn(3, length, 12).repeat(2, 1, 1, 1)
-    layer = StrassenDense(dense)
-    torch.testing.assert_close(layer(x, 1.7), dense(x, 1.7), atol=1e-4, rtol=0)
-    layer.add_to(streams[0], x, 0.6), dense.add_to(streams[1], x, 0.6)
-    torch.testing.assert_close(*streams, atol=1e-4, rtol=0)
-    assert ("_sums" in vars(layer)) == (length == 512)
 
 
 @needs_int8

@@ -86,7 +86,7 @@ class Transformer:
         self.blocks = [Block(block, heads, quick, dtype, stream) for block in early]
         self.last = Block(final, heads, quick, stream, stream)
 
-    def convert(self, make: Callable[[Dense], Projection], spared: Collection[str] = ()) -> None:
+    def convert(self, make: Callable[[Dense], Projection], spared: Collection[str]) -> None:
         """Replace each projection in order, except the last block's and the first's `spared`."""
         for index, block in enumerate(self.blocks):
             roles = [role for role in block.dense if index or role not in spared]
