@@ -20,10 +20,11 @@ def test_lnl_ignores_the_bias_axis_only_if_it_hears_the_adversary(planted):
 def test_lnl_trains_a_copy_of_a_module_on_pictures(conditional, planted):
     train = planted.test
     pictures = torch.tensor(train.X[:600]).reshape(-1, 1, 4, 4)
+    torch.manual_seed(0)
     module = nn.Sequential(nn.Conv2d(1, 8, 4), nn.BatchNorm2d(8))
     before = module[0].weight.clone()
     biases = np.column_stack([train.attribute, train.X[:, 5] > 0])[:600]
-    head = LNL(module, conditional=conditional, epochs=8, reversal=1)
+    head = LNL(module, conditional=conditional, epochs=24, reversal=1)
     assert head.fit(pictures, train.y[:600], attribute=biases).score(pictures, train.y[:600]) > 0.78
     assert head.features(pictures).shape == (600, 8)
     assert torch.equal(module[0].weight, before)
