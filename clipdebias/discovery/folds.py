@@ -99,6 +99,7 @@ class Logistic:
     def _fitted(self, folds: np.ndarray, weights: np.ndarray | None) -> Fitted:
         def fit(rows: np.ndarray) -> np.ndarray:
             shares = None if weights is None else weights[rows] / weights[rows].mean()
+            assert self.strength is not None
             model = LogisticRegression(alpha=1 / self.strength, max_iter=2000)
             with threadpool_limits(1, "blas"):  # as in LinearProbe
                 model.fit(self.X[rows], self.classes[rows], shares)
