@@ -20,6 +20,10 @@ from tests.families import FAMILIES, TINY_TEXT, TINY_VIT, make_family
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
+# httpcore2 overflows on a timeout of over 24 days. The hub reads this when it is first imported.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 86_400:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "86400"
+
 SHARED = Path(__file__).parents[2] / "shared"
 
 
