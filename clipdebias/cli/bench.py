@@ -243,9 +243,15 @@ def audit(
 
 @bench.command()
 def demonstrations(
-    root: Annotated[Path, Option(exists=True, help="With train.csv and test.csv: text, label.")],
+    root: Annotated[
+        Path,
+        Option(exists=True, help="With train.csv and test.csv, or a folder of them for each task."),
+    ],
     model: Annotated[
         list[str] | None, Option(help="Language models; the first chooses (distilgpt2, gpt2).")
+    ] = None,
+    label_first: Annotated[
+        bool | None, Option("--label-first/--text-first", help="By default, each in turn.")
     ] = None,
     steps: Annotated[int, Option(min=1, help="Of learning the concept.")] = 200,
     questions: Annotated[int, Option(min=2, help="Test texts for each seed.")] = 200,
@@ -256,4 +262,4 @@ def demonstrations(
     from clipdebias.studies.in_context import bench_demonstrations
 
     models = model or ["distilbert/distilgpt2", "openai-community/gpt2"]
-    _show(bench_demonstrations(root, models, steps, questions, seeds), out)
+    _show(bench_demonstrations(root, models, label_first, steps, questions, seeds), out)

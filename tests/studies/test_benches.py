@@ -170,3 +170,10 @@ def test_demonstrations(run, tmp_path):
     model = "--model", "distilbert/distilgpt2"
     said = run("bench", "demonstrations", "--root", tmp_path, *model, "--steps", 1, "--seeds", 1)
     assert said.count("| latent concept") == 2
+
+    for task in "films", "books":
+        shutil.copytree(tmp_path, tmp_path / task, ignore=shutil.ignore_patterns("films", "books"))
+    options = "--steps", 1, "--seeds", 1, "--label-first"
+    said = run("bench", "demonstrations", "--root", tmp_path, *model, *options)
+    assert said.count("| latent concept") == 1
+    assert re.search(r"\| books +\| films +\| Gain", said)
