@@ -84,11 +84,14 @@ def _trial(
     words = TfidfVectorizer().fit(text for text, _ in train)
     ours, theirs = (words.transform(text for text, _ in part) for part in (asked, pool))
     similar = np.argsort((ours @ theirs.T).toarray(), axis=1)[:, -_SHOTS:]
+    scores = concepts.scores(pool, task)
+    best = np.argsort(-scores, kind="stable")[:_SHOTS]
+    order = concepts.select([pool[row] for row in best], _SHOTS, task)
     picks = {
         "random": [range(min(_SHOTS, len(pool)))],
         "similarity (TF-IDF)": similar.tolist(),
-        "latent concept": [concepts.select(pool, _SHOTS, task)],
-        "control: the concept's worst": [np.argsort(concepts.scores(pool, task))[:_SHOTS].tolist()],
+        "latent concept": [best[order].tolist()],
+        "control: the concept's worst": [np.argsort(scores)[:_SHOTS].tolist()],
     }
     return Trial(
         asked,
