@@ -12,6 +12,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from clipdebias import Encoder
+from clipdebias._utils.hub import bound_hub_timeout
 from clipdebias._utils.threads import core_count
 from clipdebias.cli import main
 from clipdebias.datasets.synthetic import shortcut_rows
@@ -20,9 +21,7 @@ from tests.families import FAMILIES, TINY_TEXT, TINY_VIT, make_family
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
-# httpcore2 overflows on a timeout of over 24 days. The hub reads this when it is first imported.
-if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 86_400:
-    os.environ["HF_HUB_ETAG_TIMEOUT"] = "86400"
+bound_hub_timeout()  # some tests download through other libraries
 
 SHARED = Path(__file__).parents[2] / "shared"
 

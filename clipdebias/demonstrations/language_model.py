@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from clipdebias._utils.hub import bound_hub_timeout
 from clipdebias._utils.threads import chunks
 from clipdebias.probes.trained.loop import chosen_device
 
@@ -72,6 +73,7 @@ class LanguageModel:
                 f"direction must be 'text_to_label' or 'label_to_text', not {direction!r}"
             )
         self.direction, self.device = direction, chosen_device(device)
+        bound_hub_timeout()
         self.tokenizer = AutoTokenizer.from_pretrained(name)
         model = AutoModelForCausalLM.from_pretrained(
             name, use_safetensors=True, dtype=torch.float32

@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal, cast
 
+from clipdebias._utils.hub import bound_hub_timeout
 from clipdebias.encoding.cache import Cache, digest_file
 from clipdebias.encoding.configs import ModelConfig, PreprocessConfig
 from clipdebias.encoding.geometry import Preprocessing
@@ -112,6 +113,7 @@ def find_checkpoint(
 
 
 def _resolve(model: str, pretrained: str, activation: Activation | None) -> Checkpoint:
+    bound_hub_timeout()
     if model.startswith((HUB, FOLDER)):
         if pretrained not in ("", "openai"):
             raise ValueError(f"{model} brings its own weights: leave out pretrained={pretrained!r}")

@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
+from clipdebias._utils.hub import bound_hub_timeout
 from clipdebias.auditing.workflow import audit
 from clipdebias.datasets.waterbirds import load_waterbirds
 from clipdebias.encoding.encoder import Encoder
@@ -25,6 +26,7 @@ _WATERBIRDS_WORDS = "background water forest sea ocean lake bamboo"
 def mark_models(
     sets: Sequence[ExamSet], with_waterbirds: bool, encoder: Encoder, root: Path, work: Path
 ) -> str:
+    bound_hub_timeout()
     network = timm.create_model(_NETWORK, pretrained=True, num_classes=0).eval()
     rows = []
     for name, given, later, words in _cases(sets, with_waterbirds, root, work):
