@@ -33,6 +33,12 @@ def has_int8() -> bool:
     return torch.cpu._is_avx2_supported() and torch.backends.mkldnn.is_available()
 
 
+def has_plain_avx2() -> bool:
+    """Whether an x86 CPU has neither AVX-512 nor VNNI."""
+    features = torch.cpu.get_capabilities()
+    return not (features.get("avx512_f") or features.get("avx_vnni"))
+
+
 def choose_arithmetic(device: torch.device, family: str | None, precision: str) -> torch.dtype:
     """The fastest type for an image tower's multiplies that holds the precision level."""
     if precision == "exact":

@@ -1,5 +1,7 @@
 """Our forward passes and preprocessing against open_clip's."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,7 @@ from PIL import Image
 
 from clipdebias import Encoder
 from clipdebias.encoding import hardware
-from clipdebias.encoding.towers.int8 import Int8Conv, Int8Dense
+from clipdebias.encoding.towers.int8 import Int8Conv, Int8Dense, _Rounded
 from clipdebias.encoding.towers.layers import Dense
 from clipdebias.encoding.towers.resnet import Conv
 from tests.families import TINY_RESNET, TINY_TEXT, TINY_VIT
@@ -142,3 +144,30 @@ def test_calibration_is_cached(tiny_model, photos, tmp_path, monkeypatch):
     monkeypatch.delattr("clipdebias.encoding.towers.quantizing.calibrate")
     again = Encoder(tiny_model, cache=tmp_path, **settings).images(photos[1:])
     np.testing.assert_array_equal(again, expected)
+
+
+@needs_int8
+@pytest.mark.parametrize("as_matrix", [False, True])
+def test_int8_gives_one_answer_by_either_of_its_routes(monkeypatch, as_matrix):
+    torch.manual_seed(0)
+    dense, x = Dense(torch.randn(96, 64), torch.randn(96), torch.float32), torch.randn(3, 10, 64)
+    expected = Int8Dense(dense, *Int8Dense.statistics(x))(x.clone())
+    monkeypatch.setattr(hardware, "has_plain_avx2", lambda: not as_matrix)
+    layer = Int8Dense(dense, *Int8Dense.statistics(x))
+    assert layer.rounded.is_matrix == as_matrix
+    torch.testing.assert_close(layer(x.clone()), expected)
+
+
+@needs_int8
+@pytest.mark.parametrize(
+    ("side", "cells", "width"), [(1, (258, 1), 1024), (1, (7, 7), 512), (3, (7, 7), 512)]
+)
+def test_int8_kernels_are_not_rearranged_in_every_call(capfd, side, cells, width):
+    kernel = torch.randn(width, width, side, side)
+    rounded = _Rounded(kernel, torch.zeros(width), torch.ones(width), floor=1)
+    levels = torch.zeros(2, *cells, width, dtype=torch.uint8)
+    rounded(levels)
+    with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
+        rounded(levels)
+    steps = re.findall(r"exec,cpu,(\w+)", capfd.readouterr().out)
+    assert steps in (["convolution"], ["matmul"])

@@ -8,10 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from clipdebias.encoding import hardware
 from clipdebias.encoding.towers.layers import Dense
 from clipdebias.encoding.towers.resnet import Conv
 
 _SMOOTHING = 0.45  # how much of the activations' uneven range moves into the weights
+_AS_FLOATS = 1.0, 0, torch.float32, "none", (), ""  # oneDNN's output: no scale or activation
 
 
 class _Rounded:
@@ -32,17 +34,28 @@ class _Rounded:
         levels = rows.div_(steps[:, None, None]).round_()
         self.sums = levels.sum(dim=(1, 2)) * steps
         self.centre_output = levels.sum(dim=1) @ (centre * self.gain) * steps
-        self.geometry = [1, 1], [kernel.shape[-1] // 2] * 2, [1, 1], 1
-        levels = levels.mT.reshape(kernel.shape).to(torch.int8).contiguous()
-        packed = torch.ops.onednn.qconv_prepack(levels, steps, 1.0, 0, *self.geometry)
-        self.weights = packed, steps, torch.zeros(len(steps), dtype=torch.long)
+        self.kernel = levels.mT.reshape(kernel.shape).to(torch.int8).contiguous()
+        self.steps, self.zeros = steps, torch.zeros(len(steps), dtype=torch.long)
+        # On plain AVX2, a convolution is a tenth faster than the same matrix multiply. On later
+        # CPUs it is not, and its kernel's layout depends on the input's shape and on the threads.
+        # oneDNN rearranges a wrong layout in every call, which can take 15 times the multiply.
+        self.is_matrix = kernel.shape[-1] == 1 and not hardware.has_plain_avx2()
+        if self.is_matrix:
+            self.kernel = torch.ops.onednn.qlinear_prepack(self.kernel.flatten(1), None)
 
     def __call__(self, levels: Tensor) -> Tensor:
         """From (n, height, width, inputs) bytes to (n, height, width, outputs) floats."""
-        return torch.ops.onednn.qconv_pointwise(
-            levels.permute(0, 3, 1, 2), 1.0, 0, *self.weights, None, *self.geometry,
-            1.0, 0, torch.float32, "none", [], "",
-        ).permute(0, 2, 3, 1)  # fmt: skip
+        ops, kernel, scales = torch.ops.onednn, self.kernel, (self.steps, self.zeros)
+        if self.is_matrix:
+            return ops.qlinear_pointwise(levels, 1.0, 0, kernel, *scales, None, *_AS_FLOATS)
+        levels = levels.permute(0, 3, 1, 2)
+        geometry = [1, 1], [kernel.shape[-1] // 2] * 2, [1, 1], 1
+        if not kernel.is_mkldnn:  # it is laid out once the input's shape is known
+            self.kernel = kernel = ops.qconv_prepack(
+                kernel, self.steps, 1.0, 0, *geometry, levels.shape
+            )
+        product = ops.qconv_pointwise(levels, 1.0, 0, kernel, *scales, None, *geometry, *_AS_FLOATS)
+        return product.permute(0, 2, 3, 1)
 
 
 class Int8Dense:
