@@ -27,7 +27,9 @@ class DeviceTower:
         self.preprocessing = model.checkpoint.preprocessing
         mean = torch.tensor(self.preprocessing.mean, device=self.device)
         std = torch.tensor(self.preprocessing.std, device=self.device)
-        self.gain, self.shift = 1 / (255 * std), -mean / std
+        # Three values at a time are too few to vectorise, so these span a row of pixels.
+        row = self.preprocessing.width, 1
+        self.gain, self.shift = (1 / (255 * std)).repeat(row), (-mean / std).repeat(row)
 
         dtype = hardware.choose_arithmetic(self.device, model.checkpoint.family, precision)
         self.tower = tower = model.image_tower(torch.float32 if dtype == torch.int8 else dtype)

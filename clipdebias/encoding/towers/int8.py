@@ -4,6 +4,7 @@ Inputs are evened out channel by channel with calibrated constants (as in Smooth
 rounded over a range of their own, so that a vector depends on no other image.
 """
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -103,7 +104,7 @@ class Int8Dense:
 
         # One more row for each image holds what rounding takes from its class token.
         levels = torch.empty(count * (length + 1), width, dtype=torch.uint8)
-        levels[:-count].view_as(x).copy_(_whole_numbers(x))
+        _round_down(x, levels[:-count].view_as(x))
         levels[-count:] = x[:, 0].frac().mul_(256)
         rows = self.rounded(levels.view(count, length + 1, 1, width)).flatten(0, 2)
         product = rows[:-count].view(count, length, -1)
@@ -126,6 +127,7 @@ class Int8Conv:
         # The floor is high, as many channels answer only to rare patterns.
         self.rounded = _Rounded(conv.kernel, centre, spread, floor=1)
         self.is_pointwise = conv.kernel.shape[-1] == 1
+        self.halves = torch.full_like(centre, 0.5)  # with a scalar, `addcmul` is not vectorised
         # The bias makes up for what rounding the kernel does to an average input.
         self.bias = conv.bias + conv.kernel.sum(dim=(2, 3)) @ centre - self.rounded.centre_output
 
@@ -146,11 +148,15 @@ class Int8Conv:
         x = x * self.rounded.gain
         top = x.amax(dim=3 if self.is_pointwise else (1, 2, 3), keepdim=True)
         step = top.div_(255).clamp_min_(1e-12)
-        return self.rounded(_whole_numbers(x.mul_(1 / step).add_(0.5)).to(torch.uint8)), step
+        torch.addcmul(self.halves, x, 1 / step, out=x)
+        _round_down(x, levels := torch.empty(x.shape, dtype=torch.uint8))
+        return self.rounded(levels), step
 
 
-def _whole_numbers(x: Tensor) -> Tensor:
-    return x.to(torch.int16)  # on the way to bytes, which torch makes from floats thrice as slowly
+@np.errstate(invalid="ignore")  # an overflow shows in the steps too, and is reported from there
+def _round_down(x: Tensor, levels: Tensor) -> None:
+    """NumPy makes bytes from floats more than twice as fast as torch."""
+    np.copyto(levels.numpy(), x.numpy(), casting="unsafe")
 
 
 def _spread(rows: Tensor) -> Tensor:
