@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-import scipy.linalg
 
 from clipdebias._utils.labels import capped_sample, trust
+from clipdebias._utils.spectrum import spectrum
 from clipdebias.auditing.classifier import Familiarity
 from clipdebias.discovery.folds import NEVER_SEEN
 from clipdebias.discovery.mixtures import Classes
@@ -33,7 +33,7 @@ def fit_familiarity(
         members, shares = Classes(classes[seen]), weights[seen, None].astype(np.float32)
         centres = members.sums(shares * X[seen]) / members.sums(shares).clip(1e-9)
         within = (X[seen] - centres[classes[seen]]) * np.sqrt(shares)
-        variances, axes = scipy.linalg.eigh(within.T @ within, driver="evd")
+        variances, axes = spectrum(within.T @ within)
         kept, ridge = variances[-_AXES:].clip(0), _RIDGE * variances.mean() + 1e-12
         axes = axes[:, -_AXES:] * np.sqrt(kept / (kept + ridge))
         return Familiarity(centres[members.sizes > 0], axes.astype(np.float32), np.zeros(()))

@@ -6,9 +6,10 @@ v is learnt from the variation within classes, which is what tells an attribute 
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse
 from scipy.special import expit, logit
+
+from clipdebias._utils.spectrum import spectrum
 
 _DRIFT = 0.3  # how far a class may lie from the others along v, as a share of v
 _RIDGE = 0.3  # in units of the mean variance of the axes
@@ -40,7 +41,7 @@ class Classes:
 def whitening(X: np.ndarray, classes: Classes, most: int) -> np.ndarray:
     """The main axes of variation within classes, scaled so that a regression is a product."""
     within = classes.centred(X)
-    variances, axes = scipy.linalg.eigh(within.T @ within, driver="evd")
+    variances, axes = spectrum(within.T @ within)
     variances, axes = variances[::-1][:most].clip(0), axes[:, ::-1][:, :most]
     return axes / np.sqrt(variances + _RIDGE * variances.mean() + 1e-12)
 

@@ -6,6 +6,7 @@ from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
 from clipdebias._utils.blocks import map_blocks, widened
+from clipdebias._utils.spectrum import spectrum
 from clipdebias.probes.base import class_scores
 
 
@@ -58,5 +59,5 @@ def _whitening(centred: np.ndarray, probabilities: np.ndarray, penalty: float) -
     doubt = np.sqrt((probabilities * (1 - probabilities)).mean(axis=1) + 1e-6)
     rows = np.column_stack([centred, np.ones(len(centred), centred.dtype)])
     rows *= doubt[:, None]
-    curvatures, axes = np.linalg.eigh((rows.T @ rows).astype(float) / len(rows))
+    curvatures, axes = spectrum((rows.T @ rows).astype(float) / len(rows))
     return (axes / np.sqrt(curvatures.clip(0) + penalty)).T

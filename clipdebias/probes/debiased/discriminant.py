@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse
 
 from clipdebias._utils.blocks import map_blocks, widened
 from clipdebias._utils.labels import trust
+from clipdebias._utils.spectrum import spectrum
 
 _SHORTCUT_PENALTY = 100.0  # how much worse variance from the shortcut is than any other
 _EFFECT_RIDGE = 0.05  # credits the class with whatever the data cannot tell from the shortcut
@@ -62,7 +62,7 @@ def discriminants(moments: Moments, keys: np.ndarray, shrinkages: Sequence[float
     within = (moments.scatter - moments.sums.T @ means) / moments.counts.sum()
     floor = 1e-6 * np.trace(moments.scatter) / moments.counts.sum() / len(within) or 1.0
     typical = max(np.trace(within) / len(within), floor)
-    variances, axes = scipy.linalg.eigh((within / typical).astype(np.float32), driver="evd")
+    variances, axes = spectrum((within / typical).astype(np.float32))
     classes, shortcuts = (part @ axes for part in _effects(means, trust(moments.counts), keys))
     centre = classes.mean(axis=0)
 

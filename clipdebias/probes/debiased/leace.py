@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 
 from clipdebias._utils.blocks import widened
 from clipdebias._utils.labels import encode_labels, group_codes, group_members
+from clipdebias._utils.spectrum import spectrum
 from clipdebias.probes.base import LinearHead, Seed, estimator
 from clipdebias.probes.linear import LinearProbe
 
@@ -82,7 +83,7 @@ class LEACE(LinearHead):
 def _eraser(centred: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The projection that gives every value's rows the same mean, and moves them least."""
     cross = np.array([centred[rows].sum(axis=0) for rows in group_members(codes)]).T / len(codes)
-    variances, axes = np.linalg.eigh(ledoit_wolf(centred, assume_centered=True)[0])
+    variances, axes = spectrum(ledoit_wolf(centred, assume_centered=True)[0])
     varies = variances > 1e-12 * variances[-1]
     axes, spreads = axes[:, varies], np.sqrt(variances[varies])
     directions, sizes, _ = np.linalg.svd((axes / spreads).T @ cross, full_matrices=False)
