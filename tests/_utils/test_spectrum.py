@@ -8,8 +8,8 @@ from clipdebias._utils.spectrum import spectrum
 def test_a_spectrum_takes_one_thread_and_gives_the_others_back(monkeypatch):
     blas, eigh, seen = ThreadpoolController().select(user_api="blas"), scipy.linalg.eigh, []
 
-    def threads():
-        return {library["num_threads"] for library in blas.info()}
+    def threads():  # faiss brings a BLAS of its own, which SciPy does not use
+        return {its["num_threads"] for its in blas.info() if "faiss" not in its["filepath"]}
 
     def watched(*arguments, **settings):
         seen.append(threads())
