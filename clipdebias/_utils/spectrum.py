@@ -2,9 +2,8 @@
 
 import numpy as np
 import scipy.linalg
-from threadpoolctl import ThreadpoolController
 
-_LIBRARIES = ThreadpoolController()  # once, as finding them takes longer than a small fit
+from clipdebias._utils.blas import one_blas_thread
 
 
 def spectrum(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -13,5 +12,5 @@ def spectrum(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     LAPACK's threads wait for each other at every column. They gain little on an idle machine,
     and beside one busy program they take twenty times as long as a single thread.
     """
-    with _LIBRARIES.limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         return scipy.linalg.eigh(covariance, driver="evd")

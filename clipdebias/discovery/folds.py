@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-from threadpoolctl import threadpool_limits
 
+from clipdebias._utils.blas import one_blas_thread
 from clipdebias._utils.labels import capped_sample, stratified_folds
 from clipdebias.probes.base import class_scores
 from clipdebias.probes.debiased.discriminant import Moments, discriminants
@@ -101,7 +101,7 @@ class Logistic:
             shares = None if weights is None else weights[rows] / weights[rows].mean()
             assert self.strength is not None
             model = LogisticRegression(alpha=1 / self.strength, max_iter=2000)
-            with threadpool_limits(1, "blas"):  # as in LinearProbe
+            with one_blas_thread():  # as in LinearProbe
                 model.fit(self.X[rows], self.classes[rows], shares)
             return head_of(model)
 

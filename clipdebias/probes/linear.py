@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
-from threadpoolctl import ThreadpoolController
 
 from clipdebias._utils.arrays import total_variance
+from clipdebias._utils.blas import one_blas_thread
 from clipdebias._utils.blocks import widened
 from clipdebias._utils.labels import balancing_weights, capped_sample, group_codes, stratified_folds
 from clipdebias.probes.base import LinearHead, Seed, class_scores, estimator
@@ -22,7 +22,6 @@ from clipdebias.probes.streamed import streamed_logistic
 # Candidates for C on rows whose total variance is 1.
 _STRENGTHS = np.logspace(-2, 4, 13)
 _IN_MEMORY = 30_000_000  # values; more are streamed
-_THREADS = ThreadpoolController()
 
 
 @estimator
@@ -99,7 +98,7 @@ class LinearProbe(LinearHead):
         its_weights /= its_weights.mean()
 
         # L-BFGS alternates between NumPy's and SciPy's BLAS, whose idle threads then fight.
-        with _THREADS.limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             self.C_ = self.C or self._choose_strength(
                 rows, classes[sample], groups[sample], its_weights
             )
