@@ -7,9 +7,10 @@ from itertools import product
 import numpy as np
 from scipy.special import expit
 
+from clipdebias._utils.classes import Classes
 from clipdebias._utils.labels import trust
 from clipdebias.discovery.evidence import margins_of
-from clipdebias.discovery.mixtures import Classes
+from clipdebias.probes.debiased.lean import lean_solver
 from clipdebias.probes.debiased.margins import balancing_offsets, calibrating_gain
 
 WHOLE, SUBJECT, PROMPTS = "whole", "subject", "prompts"
@@ -44,16 +45,12 @@ def fit_blend(
     classes: np.ndarray,
     groups: np.ndarray,
 ) -> Blend:
-    """`known` holds the shortcuts' indicators, and `sensed` a linear guess at each, out of fold.
-
-    A head that was fitted to ignore a shortcut still leans on it, because it learnt the shortcut's
-    direction from a few exceptions, and took their noise for the class. New rows show that lean.
-    """
+    """`known` holds the shortcuts' indicators, and `sensed` a linear guess at each, out of fold."""
     groups = np.unique(groups, return_inverse=True)[1]
     sizes = np.bincount(groups)
     shares = (trust(sizes) / sizes)[groups].astype(np.float32)
     shares /= shares.sum()
-    solve = _lean_solver(sensed, known, classes)
+    solve = lean_solver(sensed, known, classes)
     leans = {name: solve @ scores for name, scores in heads.items()}
     spreads = {name: _spread(heads[name] - _PULL * sensed @ leans[name], shares) for name in heads}
 
@@ -91,20 +88,6 @@ def fit_blend(
     gain = calibrating_gain(scores + offsets, classes, groups)
     gains = {name: gain * own for name, own in chosen.gains.items()}
     return Blend(chosen.weights, gains, gain * chosen.lean, gain * (chosen.offsets + offsets))
-
-
-def _lean_solver(sensed: np.ndarray, known: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """From scores to how much of each guess to subtract, so that no indicator moves them.
-
-    This is regression with the indicators as instruments, damped where they are weak.
-    """
-    if not sensed.shape[1]:
-        return sensed.T
-    guesses, indicators = (Classes(classes).centred(part.astype(float)) for part in (sensed, known))
-    explained = indicators @ np.linalg.lstsq(indicators, guesses, rcond=1e-6)[0]
-    damping = known.shape[1] / len(known) * guesses.T @ guesses
-    inverse = np.linalg.pinv(explained.T @ explained + damping, 1e-6, hermitian=True)
-    return (inverse @ explained.T).astype(np.float32)
 
 
 def _spread(scores: np.ndarray, shares: np.ndarray) -> float:

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from clipdebias._utils.classes import Classes
 from clipdebias._utils.labels import capped_sample, trust
 from clipdebias._utils.spectrum import spectrum
 from clipdebias.auditing.classifier import Familiarity
 from clipdebias.discovery.folds import NEVER_SEEN
-from clipdebias.discovery.mixtures import Classes
 
 _AXES, _ROWS = 128, 20_000
 _RIDGE = 5.0  # in units of the mean variance

@@ -9,6 +9,7 @@ from scipy.special import softmax
 from sklearn.utils.validation import has_fit_parameter
 
 from clipdebias import probes
+from clipdebias._utils.classes import Classes
 from clipdebias._utils.labels import capped_sample, trust
 from clipdebias.auditing.blend import PROMPTS, SUBJECT, WHOLE, Blend, fit_blend
 from clipdebias.discovery.clues import Clues
@@ -20,9 +21,9 @@ from clipdebias.discovery.folds import (
     discriminant,
 )
 from clipdebias.discovery.merging import indicators
-from clipdebias.discovery.mixtures import Classes
 from clipdebias.discovery.shortcut import Shortcut
 from clipdebias.probes.base import class_scores
+from clipdebias.probes.debiased.lean import MOST_INDICATORS
 from clipdebias.probes.debiased.shortcuts import completed
 
 BLEND, PLAIN = "blend", "plain"
@@ -31,7 +32,6 @@ PROBES = ("DebiasedProbe", "DFR", "LEACE", "GroupDRO", "JTT", "AFR")
 METHODS = (BLEND, PLAIN, WHOLE, SUBJECT, PROMPTS, *PROBES)
 _ALIASES = {"linearprobe": PLAIN, "zeroshotclassifier": PROMPTS, "zero-shot": PROMPTS}
 _TUNING_ROWS, _TUNING_SCORES = 30_000, 3_000_000  # at most, of rows and of rows by classes
-_MOST_INDICATORS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ def fit_heads(
         )
 
     columns = [indicators(f, learnt)[:, 1:] for shortcut in shortcuts for f in shortcut.factors]
-    known = np.hstack([np.empty((len(X), 0), np.float32), *columns])[:, :_MOST_INDICATORS]
+    known = np.hstack([np.empty((len(X), 0), np.float32), *columns])[:, :MOST_INDICATORS]
     blender = _Blender(
         parts, _sensors(X, classes, known, folds), known, classes, groups, folds, seed
     )

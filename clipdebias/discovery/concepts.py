@@ -6,11 +6,12 @@ from itertools import chain, count
 
 import numpy as np
 
+from clipdebias._utils.classes import Classes
 from clipdebias._utils.labels import capped_sample
 from clipdebias.discovery.clues import Clues
 from clipdebias.discovery.gate import Gate
 from clipdebias.discovery.leaning import Leaning
-from clipdebias.discovery.mixtures import Classes, fit_mixtures, whitening
+from clipdebias.discovery.mixtures import fit_mixtures, whitening
 from clipdebias.discovery.naming import Namer, Naming
 from clipdebias.discovery.suspects import Suspect
 from clipdebias.discovery.vocabulary import WORDS

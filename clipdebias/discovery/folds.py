@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from clipdebias._utils.blas import one_blas_thread
 from clipdebias._utils.labels import capped_sample, stratified_folds
 from clipdebias.probes.base import class_scores
-from clipdebias.probes.debiased.discriminant import Moments, discriminants
+from clipdebias.probes.debiased.discriminant import Geometry, Moments
 from clipdebias.probes.debiased.probe import MOST_GROUPS
 from clipdebias.probes.linear import LinearProbe
 
@@ -67,7 +67,7 @@ def discriminant(X: np.ndarray, classes: np.ndarray, *attributes: np.ndarray) ->
 
     def fit(rows: np.ndarray) -> np.ndarray:
         origin = X[rows[:: 1 + len(rows) // 10_000]].mean(axis=0)
-        (head,) = discriminants(Moments.of(X, rows, groups.ravel(), origin), keys, [1.0])
+        head = Geometry.of(Moments.of(X, rows, groups.ravel(), origin), keys).discriminant(1.0)
         head[:, -1] -= head[:, :-1] @ origin
         return head
 

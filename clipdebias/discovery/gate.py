@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from clipdebias._utils.arrays import unit
+from clipdebias._utils.classes import Classes
 from clipdebias.discovery.evidence import FEWEST_AGAINST, Table
 from clipdebias.discovery.leaning import Leaning
-from clipdebias.discovery.mixtures import Classes
 from clipdebias.discovery.naming import Namer, Naming
 
 _WEAK, _STRONG = 0.3, 0.55  # differences between the classes' shares

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import norm
 
+from clipdebias._utils.classes import Classes
 from clipdebias._utils.labels import trust
 from clipdebias.discovery.clues import Clues
 from clipdebias.discovery.evidence import FEWEST_AGAINST
-from clipdebias.discovery.mixtures import Classes
 
 _SIGNIFICANT = 0.001  # for each suspect; the judge then shares its own bound among them all
 _CONTRARY = 0.25  # of the gain on one side, which the other side may lose

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from clipdebias._utils.arrays import unit
+from clipdebias._utils.classes import Classes
 from clipdebias._utils.labels import capped_sample
 from clipdebias.discovery.clues import Clues
 from clipdebias.discovery.evidence import Table
-from clipdebias.discovery.mixtures import Classes
 from clipdebias.discovery.suspects import Suspect, from_text
 
 _CLEAR = 7.0  # the separation of a concept that tells a background better than the classes do

@@ -6,36 +6,13 @@ v is learnt from the variation within classes, which is what tells an attribute 
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse
 from scipy.special import expit, logit
 
+from clipdebias._utils.classes import Classes
 from clipdebias._utils.spectrum import spectrum
 
 _DRIFT = 0.3  # how far a class may lie from the others along v, as a share of v
 _RIDGE = 0.3  # in units of the mean variance of the axes
-
-
-class Classes:
-    """Sums and means by class, for many columns at once."""
-
-    def __init__(self, codes: np.ndarray, count: int = 0) -> None:
-        self.codes, self.sizes = codes, np.bincount(codes, minlength=count)
-        entries = np.ones(len(codes), np.float32), (codes, np.arange(len(codes)))
-        self._members = scipy.sparse.csr_array(entries, (len(self.sizes), len(codes)))
-
-    def sums(self, rows: np.ndarray) -> np.ndarray:
-        return self._members @ rows
-
-    def means(self, rows: np.ndarray) -> np.ndarray:
-        return (self.sums(rows).T / self.sizes.clip(1).astype(np.float32)).T
-
-    def centred(self, rows: np.ndarray) -> np.ndarray:
-        return rows - self.means(rows)[self.codes]
-
-    def effect(self, has: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """How the rows that have an attribute differ from the others of their class."""
-        contrast = self.centred(has.astype(np.float32))
-        return contrast @ rows / (contrast @ contrast + 1e-9)
 
 
 def whitening(X: np.ndarray, classes: Classes, most: int) -> np.ndarray:

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from clipdebias._utils.arrays import unit
+from clipdebias._utils.classes import Classes
 from clipdebias.discovery.clues import Clues
-from clipdebias.discovery.mixtures import Classes
 from clipdebias.discovery.vocabulary import TECHNICAL, WORDS
 from clipdebias.encoding.measuring import STATISTICS
 

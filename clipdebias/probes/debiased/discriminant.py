@@ -1,6 +1,5 @@
 """A linear discriminant, in closed form, that is blind to the shortcut's directions."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,32 +50,49 @@ class Moments:
         )
 
 
-def discriminants(moments: Moments, keys: np.ndarray, shrinkages: Sequence[float]) -> np.ndarray:
-    """(shrinkages, classes, d + 1) heads that score the nearest class mean, intercept last.
+@dataclass(frozen=True)
+class Geometry:
+    """The class means and the shortcut's effects, on the axes of the within-group covariance.
 
-    `keys` holds each group's class and attribute codes. Distance is by the within-group
-    covariance, plus `shrinkage` times its mean eigenvalue, plus the shortcut's covariance many
-    times over. One eigendecomposition serves every shrinkage.
+    One eigendecomposition serves every shrinkage, and the sensors.
     """
-    means = moments.sums / np.maximum(moments.counts, 1)[:, None]
-    within = (moments.scatter - moments.sums.T @ means) / moments.counts.sum()
-    floor = 1e-6 * np.trace(moments.scatter) / moments.counts.sum() / len(within) or 1.0
-    typical = max(np.trace(within) / len(within), floor)
-    variances, axes = spectrum((within / typical).astype(np.float32))
-    classes, shortcuts = (part @ axes for part in _effects(means, trust(moments.counts), keys))
-    centre = classes.mean(axis=0)
 
-    heads = []
-    for shrinkage in shrinkages:
-        whiten = (typical * (variances.clip(0) + shrinkage)) ** -0.5
+    axes: np.ndarray  # (d, d), as columns
+    variances: np.ndarray  # in units of `typical`
+    typical: float  # their mean
+    classes: np.ndarray  # (classes, d)
+    shortcuts: np.ndarray  # (values of all attributes, d)
+
+    @classmethod
+    def of(cls, moments: Moments, keys: np.ndarray) -> "Geometry":
+        """`keys` holds each group's class and attribute codes."""
+        means = moments.sums / np.maximum(moments.counts, 1)[:, None]
+        within = (moments.scatter - moments.sums.T @ means) / moments.counts.sum()
+        floor = 1e-6 * np.trace(moments.scatter) / moments.counts.sum() / len(within) or 1.0
+        typical = max(np.trace(within) / len(within), floor)
+        variances, axes = spectrum((within / typical).astype(np.float32))
+        classes, shortcuts = (part @ axes for part in _effects(means, trust(moments.counts), keys))
+        return cls(axes, variances.clip(0), typical, classes, shortcuts)
+
+    def discriminant(self, shrinkage: float) -> np.ndarray:
+        """The (classes, d + 1) head that scores the nearest class mean, intercept last.
+
+        Distance is by the within-group covariance, plus `shrinkage` times its mean eigenvalue,
+        plus the shortcut's covariance many times over.
+        """
+        centre = self.classes.mean(axis=0)
+        whiten = (self.typical * (self.variances + shrinkage)) ** -0.5
         # The shortcut's covariance has low rank, so its part of the inverse comes from a thin SVD.
-        _, sizes, directions = np.linalg.svd(shortcuts * whiten, full_matrices=False)
+        _, sizes, directions = np.linalg.svd(self.shortcuts * whiten, full_matrices=False)
         removed = 1 - 1 / (1 + _SHORTCUT_PENALTY * sizes**2)
-        targets = (classes - centre) * whiten
+        targets = (self.classes - centre) * whiten
         weights = (targets - (targets @ directions.T * removed) @ directions) * whiten
-        intercepts = -((classes + centre) * weights).sum(axis=1) / 2
-        heads.append(np.column_stack([weights @ axes.T, intercepts]))
-    return np.array(heads)
+        intercepts = -((self.classes + centre) * weights).sum(axis=1) / 2
+        return np.column_stack([weights @ self.axes.T, intercepts])
+
+    def sensors(self, count: int) -> np.ndarray:
+        """(count, d) weights, whose scores rise with each of the attributes' first values."""
+        return self.shortcuts[:count] / (self.typical * (self.variances + 1)) @ self.axes.T
 
 
 def _effects(

@@ -15,12 +15,14 @@ from sklearn.utils import check_random_state
 from clipdebias._utils.blocks import widened
 from clipdebias._utils.labels import capped_sample, encode_labels, stratified_folds
 from clipdebias.probes.base import LinearHead, Seed, estimator
-from clipdebias.probes.debiased.discriminant import Moments, discriminants
+from clipdebias.probes.debiased.discriminant import Geometry, Moments
+from clipdebias.probes.debiased.lean import MOST_INDICATORS, lean_solver
 from clipdebias.probes.debiased.margins import balancing_offsets, calibrating_gain
 from clipdebias.probes.debiased.shortcuts import Attributes, attribute_columns, background_classes
 
 _SHRINKAGES = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _FEW_ROWS = 10
+_CAUTION = 8.0  # with less, an attribute that the rows do not show costs accuracy
 _TUNING_ROWS, _TUNING_SCORES = 50_000, 4_000_000  # at most, of rows and of rows by classes
 MOST_ATTRIBUTE_VALUES = 1000
 MOST_CLASSES, MOST_GROUPS = 5000, 20_000
@@ -145,22 +147,39 @@ class DebiasedProbe(LinearHead):
         total = reduce(add, parts.values())
         shrinkages = _SHRINKAGES if self.shrinkage is None else (self.shrinkage,)
 
-        best, offsets, gain = len(shrinkages) // 2, np.zeros(len(self.classes_)), 1.0
-        held = capped_sample(self.groups_, min(_TUNING_ROWS, _TUNING_SCORES // len(offsets)), rng)
+        indicators = _indicators(keys)
+        count, sensor_count = len(self.classes_), indicators.shape[1]
+
+        best, offsets, gain = len(shrinkages) // 2, np.zeros(count), 1.0
+        lean = np.zeros((sensor_count, count))
+        held = capped_sample(self.groups_, min(_TUNING_ROWS, _TUNING_SCORES // count), rng)
         if len(held := held[folds[held] >= 0]):
-            scores = np.zeros((len(shrinkages), len(held), len(offsets)), np.float32)
+            scores = np.zeros((len(shrinkages), len(held), count), np.float32)
+            sensed = np.zeros((len(held), sensor_count), np.float32)
             for fold in np.unique(folds[held]):
-                heads = discriminants(total - parts[fold], keys, shrinkages).astype(origin.dtype)
+                geometry = Geometry.of(total - parts[fold], keys)
+                heads = np.array([geometry.discriminant(s) for s in shrinkages], origin.dtype)
                 its = folds[held] == fold
                 rows = widened(X[held[its]]) - origin
                 scores[:, its] = rows @ heads[..., :-1].mT + heads[:, None, :, -1]
+                sensed[its] = rows @ geometry.sensors(sensor_count).T.astype(origin.dtype)
             truth = classes[held], self.groups_[held]
-            tuned = [balancing_offsets(candidate, *truth) for candidate in scores]
-            best = int(np.argmin([error for _, error in tuned]))
-            offsets = tuned[best][0]
-            gain = calibrating_gain(scores[best] + offsets, *truth)
+            # Chosen before the lean is taken out, whose own noise would sway the choice.
+            best = int(np.argmin([balancing_offsets(s, *truth)[1] for s in scores]))
+            lean = lean_solver(sensed, indicators[truth[1]], truth[0], _CAUTION) @ scores[best]
+            upright = scores[best] - sensed @ lean
+            offsets = balancing_offsets(upright, *truth)[0]
+            gain = calibrating_gain(upright + offsets, *truth)
 
-        self.shrinkage_ = shrinkages[best]
-        head = discriminants(total, keys, [self.shrinkage_])[0]
+        self.shrinkage_, geometry = shrinkages[best], Geometry.of(total, keys)
+        head = geometry.discriminant(self.shrinkage_)
+        head[:, :-1] -= lean.T @ geometry.sensors(sensor_count)
         head[:, -1] += offsets - head[:, :-1] @ origin
         return gain * head
+
+
+def _indicators(keys: np.ndarray) -> np.ndarray:
+    """Which value of each attribute each group has, as far as `MOST_INDICATORS` columns go."""
+    values = [(codes, value) for codes in keys.T[1:] for value in range(codes.max() + 1)]
+    columns = [codes == value for codes, value in values[:MOST_INDICATORS]]
+    return np.array(columns).reshape(-1, len(keys)).T
