@@ -23,6 +23,7 @@ from clipdebias.probes.debiased.shortcuts import Attributes, attribute_columns, 
 _SHRINKAGES = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _FEW_ROWS = 10
 _CAUTION = 8.0  # with less, an attribute that the rows do not show costs accuracy
+_EXCEPTIONS_RIGHT = 2 / 3
 _TUNING_ROWS, _TUNING_SCORES = 50_000, 4_000_000  # at most, of rows and of rows by classes
 MOST_ATTRIBUTE_VALUES = 1000
 MOST_CLASSES, MOST_GROUPS = 5000, 20_000
@@ -96,8 +97,10 @@ class DebiasedProbe(LinearHead):
         X, classes = self._training_rows(X, y)
         rng = check_random_state(self.random_state)
         columns = attribute_columns(attribute, X, classes)
+        suggested = classes
         if background is not None:
-            columns.append(self.classes_[background_classes(background, classes, self.cv, rng)])
+            suggested = background_classes(background, classes, self.cv, rng)
+            columns.append(self.classes_[suggested])
         table = np.array(columns, dtype=object).reshape(len(columns), len(X)).T
         self.attribute_ = table[:, 0] if len(columns) == 1 else table
 
@@ -109,7 +112,7 @@ class DebiasedProbe(LinearHead):
                 f"{len(self.classes_):,} classes form {len(first):,} groups, past the limit of "
                 f"{MOST_GROUPS:,} groups or {MOST_CLASSES:,} classes; merge rare values"
             )
-        head = self._fit_head(X, classes, codes[first], rng)
+        head = self._fit_head(X, classes, codes[first], suggested != classes, rng)
         head = (np.diff(head, axis=0) if len(head) == 2 else head).astype(widened(X[:1]).dtype)
         self.coef_, self.intercept_ = head[:, :-1], head[:, -1]
         return self
@@ -137,45 +140,70 @@ class DebiasedProbe(LinearHead):
         return codes
 
     def _fit_head(
-        self, X: np.ndarray, classes: np.ndarray, keys: np.ndarray, rng: np.random.RandomState
+        self,
+        X: np.ndarray,
+        classes: np.ndarray,
+        keys: np.ndarray,
+        is_exception: np.ndarray,
+        rng: np.random.RandomState,
     ) -> np.ndarray:
-        """A row of weights for each class, with the intercept last."""
+        """A row of weights for each class, with the intercept last.
+
+        `is_exception` marks the rows whose background, the last attribute, suggests another class.
+        """
         folds = stratified_folds(self.groups_, self.cv, rng)
         origin = widened(X[:: 1 + len(X) // 10_000]).mean(axis=0)
         members = {fold: np.flatnonzero(folds == fold) for fold in np.unique(folds)}
         parts = {fold: Moments.of(X, rows, self.groups_, origin) for fold, rows in members.items()}
         total = reduce(add, parts.values())
         shrinkages = _SHRINKAGES if self.shrinkage is None else (self.shrinkage,)
-
-        indicators = _indicators(keys)
-        count, sensor_count = len(self.classes_), indicators.shape[1]
+        count, indicators = len(self.classes_), _indicators(keys)
 
         best, offsets, gain = len(shrinkages) // 2, np.zeros(count), 1.0
-        lean = np.zeros((sensor_count, count))
+        lean = np.zeros((0, count))
         held = capped_sample(self.groups_, min(_TUNING_ROWS, _TUNING_SCORES // count), rng)
         if len(held := held[folds[held] >= 0]):
             scores = np.zeros((len(shrinkages), len(held), count), np.float32)
-            sensed = np.zeros((len(held), sensor_count), np.float32)
+            sensed = np.zeros((len(held), indicators.shape[1]), np.float32)
             for fold in np.unique(folds[held]):
                 geometry = Geometry.of(total - parts[fold], keys)
                 heads = np.array([geometry.discriminant(s) for s in shrinkages], origin.dtype)
                 its = folds[held] == fold
                 rows = widened(X[held[its]]) - origin
                 scores[:, its] = rows @ heads[..., :-1].mT + heads[:, None, :, -1]
-                sensed[its] = rows @ geometry.sensors(sensor_count).T.astype(origin.dtype)
+                sensed[its] = rows @ geometry.sensors(sensed.shape[1]).T.astype(origin.dtype)
             truth = classes[held], self.groups_[held]
             # Chosen before the lean is taken out, whose own noise would sway the choice.
             best = int(np.argmin([balancing_offsets(s, *truth)[1] for s in scores]))
-            lean = lean_solver(sensed, indicators[truth[1]], truth[0], _CAUTION) @ scores[best]
-            upright = scores[best] - sensed @ lean
-            offsets = balancing_offsets(upright, *truth)[0]
-            gain = calibrating_gain(upright + offsets, *truth)
+            lean, offsets, upright = _corrected(scores[best], sensed, indicators, *truth)
+            # A true exception shows its class in spite of the background. If too few do, they are
+            # hard or mislabelled pictures, and the "background" is a glimpse of the subject.
+            is_right = (upright.argmax(axis=1) == truth[0])[is_exception[held]]
+            if is_right.sum() < _EXCEPTIONS_RIGHT * len(is_right):
+                others = _indicators(keys[:, :-1])
+                lean, offsets, upright = _corrected(scores[best], sensed, others, *truth)
+            gain = calibrating_gain(upright, *truth)
 
         self.shrinkage_, geometry = shrinkages[best], Geometry.of(total, keys)
         head = geometry.discriminant(self.shrinkage_)
-        head[:, :-1] -= lean.T @ geometry.sensors(sensor_count)
+        head[:, :-1] -= lean.T @ geometry.sensors(len(lean))
         head[:, -1] += offsets - head[:, :-1] @ origin
         return gain * head
+
+
+def _corrected(
+    scores: np.ndarray,
+    sensed: np.ndarray,
+    indicators: np.ndarray,
+    classes: np.ndarray,
+    groups: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The lean on these indicators, the offsets that go with it, and the scores with both."""
+    sensed = sensed[:, : indicators.shape[1]]
+    lean = lean_solver(sensed, indicators[groups], classes, _CAUTION) @ scores
+    scores = scores - sensed @ lean
+    offsets = balancing_offsets(scores, classes, groups)[0]
+    return lean, offsets, scores + offsets
 
 
 def _indicators(keys: np.ndarray) -> np.ndarray:

@@ -50,6 +50,34 @@ def test_an_attribute_that_the_rows_do_not_show_costs_little(monkeypatch):
     assert cautious > accuracy() - 0.005
 
 
+def test_a_background_that_only_shows_the_subject_is_not_corrected_for(monkeypatch):
+    train, test = wide_rows(800, 2, 0, seed=0), wide_rows(4000, 2, 0, seed=99)
+    rng = np.random.default_rng(1)
+    glimpse = 4 * np.eye(8)[train.y] + rng.standard_normal((800, 8))
+    labels = train.y ^ (rng.random(800) < 0.1)
+
+    def scores():
+        return DebiasedProbe().fit(train.X, labels, background=glimpse).decision_function(test.X)
+
+    guarded = scores()
+    monkeypatch.setattr(probe, "_EXCEPTIONS_RIGHT", 0)
+    assert np.mean((scores() > 0) == test.y) < np.mean((guarded > 0) == test.y) - 0.05
+    monkeypatch.setattr(probe, "MOST_INDICATORS", 0)
+    np.testing.assert_allclose(guarded, scores())
+
+
+def test_a_true_background_is_corrected_for(monkeypatch):
+    sets, test = [wide_rows(400, 2, 0.9, seed) for seed in range(4)], wide_rows(4000, 2, 0, seed=99)
+
+    def mean_worst():
+        heads = [DebiasedProbe().fit(its.X, its.y, background=its.X[:, 10:20]) for its in sets]
+        return np.mean([worst(head, test) for head in heads])
+
+    corrected = mean_worst()
+    monkeypatch.setattr(probe, "MOST_INDICATORS", 0)
+    assert corrected > mean_worst() + 0.05
+
+
 def test_values_past_the_limit_are_left_uncorrected(monkeypatch):
     train, test = wide_rows(800, 4, 0.9, seed=0), wide_rows(4000, 4, 0, seed=99)
     monkeypatch.setattr(probe, "MOST_INDICATORS", 2)
