@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse
 
 from clipdebias._utils.blocks import map_blocks, widened
+from clipdebias._utils.classes import Classes
 from clipdebias._utils.labels import trust
 from clipdebias._utils.spectrum import spectrum
 
@@ -30,8 +30,7 @@ class Moments:
 
         def of_block(block: slice) -> tuple[np.ndarray, np.ndarray]:
             part, members = widened(X[rows[block]]) - origin, groups[rows[block]]
-            entries = np.ones(len(part), part.dtype), (members, np.arange(len(part)))
-            return scipy.sparse.csr_array(entries, (size, len(part))) @ part, part.T @ part
+            return Classes(members, size).sums(part), part.T @ part
 
         sums, scatter = np.zeros((size, width)), np.zeros((width, width))
         for its_sums, its_scatter in map_blocks(of_block, len(rows), width // 16):
